@@ -1,0 +1,202 @@
+package fanout
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/sync/singleflight"
+
+	"github.com/pgfan/pgfan/errcode"
+	"github.com/pgfan/pgfan/internal/feed"
+	"github.com/pgfan/pgfan/internal/wake"
+	"github.com/pgfan/pgfan/notifier"
+	"github.com/pgfan/pgfan/streams"
+)
+
+var errStopped = errcode.New(errcode.Unavailable, "this host is shutting down")
+
+// Config configures a Hub. The zero value is ready to use.
+type Config struct {
+	// Notifier brings other hosts' hints. Without one, only the poll finds their writes.
+	Notifier *notifier.Notifier
+	// PollInterval is how long a lost notification can delay a chunk. The default is 1 s.
+	PollInterval time.Duration
+	// MemoryBytes bounds the windows of all streams together. The default is 64 MiB.
+	MemoryBytes int64
+	// Logger defaults to slog.Default().
+	Logger *slog.Logger
+	// Metrics is where to register metrics. By default they go nowhere.
+	Metrics prometheus.Registerer
+}
+
+// Stats is what a Hub holds at one moment.
+type Stats struct {
+	Streams     int
+	Subscribers int
+	Bytes       int64 // in windows
+}
+
+// Hub serves subscriptions.
+type Hub struct {
+	store   *streams.Store
+	config  Config
+	metrics metrics
+
+	dirty   dirtySet
+	pollNow wake.Signal
+	pages   singleflight.Group
+	bytes   atomic.Int64
+	// failing is set while the database is known to be away.
+	failing atomic.Bool
+
+	// life ends when Run returns. Shared reads use it, and no one reader's context.
+	life context.Context
+	stop context.CancelFunc
+
+	// mu comes before any watched stream's own mutex.
+	mu          sync.RWMutex
+	watched     map[notifier.Topic][]*watched // more than one only if names collide
+	subscribers int
+}
+
+// New returns a Hub over a store. It delivers nothing until Run is called.
+func New(store *streams.Store, config Config) (*Hub, error) {
+	if config.PollInterval < 0 || config.MemoryBytes < 0 {
+		return nil, errors.New("the poll interval and the hub's memory must not be negative")
+	}
+	config.PollInterval = cmp.Or(config.PollInterval, time.Second)
+	config.MemoryBytes = cmp.Or(config.MemoryBytes, 64<<20)
+	config.Logger = cmp.Or(config.Logger, slog.Default())
+	h := &Hub{
+		store:   store,
+		config:  config,
+		dirty:   dirtySet{due: wake.NewSignal()},
+		pollNow: wake.NewSignal(),
+		watched: map[notifier.Topic][]*watched{},
+	}
+	h.life, h.stop = context.WithCancel(context.Background())
+	h.metrics = newMetrics(config.Metrics, h)
+	store.Feed().Observe(h.committed)
+	if config.Notifier != nil {
+		config.Notifier.Register(receiver{h})
+	}
+	return h, nil
+}
+
+// Run feeds subscriptions until ctx ends, and then fails them with Unavailable.
+// It rides out database failures, and returns nil. A Hub runs only once.
+func (h *Hub) Run(ctx context.Context) error {
+	var wg sync.WaitGroup
+	wg.Go(func() { h.pollSlowly(ctx) })
+	h.fetchWhenDirty(ctx)
+	wg.Wait()
+	h.stop()
+	h.wakeAll()
+	return nil
+}
+
+// Stats returns what the Hub holds now.
+func (h *Hub) Stats() Stats {
+	h.mu.RLock()
+	defer h.mu.RUnlock()
+	return Stats{Streams: len(h.watched), Subscribers: h.subscribers, Bytes: h.bytes.Load()}
+}
+
+func (h *Hub) add(s *Subscription) {
+	name := s.cursor.Stream
+	topic := feed.TopicOf(name)
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	same := h.watched[topic]
+	if i := slices.IndexFunc(same, func(w *watched) bool { return w.name == name }); i >= 0 {
+		s.stream = same[i]
+	} else {
+		s.stream = newWatched(h, name, topic)
+		h.watched[topic] = append(same, s.stream)
+	}
+	s.stream.join(s)
+	h.subscribers++
+}
+
+func (h *Hub) remove(s *Subscription) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	w := s.stream
+	was, last := w.leave(s)
+	if was {
+		h.subscribers--
+	}
+	if !last {
+		return
+	}
+	if others := slices.DeleteFunc(h.watched[w.topic], func(other *watched) bool { return other == w }); len(others) > 0 {
+		h.watched[w.topic] = others
+	} else {
+		delete(h.watched, w.topic)
+	}
+}
+
+func (h *Hub) all() []*watched {
+	h.mu.RLock()
+	defer h.mu.RUnlock()
+	all := make([]*watched, 0, len(h.watched))
+	for _, same := range h.watched {
+		all = append(all, same...)
+	}
+	return all
+}
+
+func (h *Hub) wakeAll() {
+	for _, w := range h.all() {
+		w.mu.Lock()
+		w.wakeSubscribers()
+		w.mu.Unlock()
+	}
+}
+
+// committed takes this host's own writes, which need no query.
+func (h *Hub) committed(commits []feed.Commit) {
+	h.mu.RLock()
+	for i := range commits {
+		for _, w := range h.watched[commits[i].Hint.Topic] {
+			w.committed(&commits[i])
+		}
+	}
+	h.mu.RUnlock()
+	h.keepBudget()
+}
+
+// keepBudget cuts every window to an equal share once memory runs out. Streams
+// whose readers keep up hold less than that, so only stalled ones pay.
+func (h *Hub) keepBudget() {
+	if h.bytes.Load() <= h.config.MemoryBytes {
+		return
+	}
+	all := h.all()
+	for _, w := range all {
+		w.shrink(h.config.MemoryBytes / 2 / int64(len(all)))
+	}
+}
+
+type receiver struct{ hub *Hub }
+
+func (r receiver) Hinted(hints []notifier.Hint) {
+	r.hub.mu.RLock()
+	defer r.hub.mu.RUnlock()
+	for _, hint := range hints {
+		for _, w := range r.hub.watched[hint.Topic] {
+			w.mu.Lock()
+			w.hinted(hint)
+			w.mu.Unlock()
+		}
+	}
+}
+
+func (r receiver) Listening() { r.hub.pollNow.Raise() }

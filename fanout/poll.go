@@ -1,0 +1,79 @@
+package fanout
+
+import (
+	"context"
+	"time"
+
+	"github.com/pgfan/pgfan/internal/wake"
+)
+
+// hintGrace is how long a hint may trail the poll and still count as delivered.
+const hintGrace = 100 * time.Millisecond
+
+// finding is a head that the poll saw before any hint spoke of it.
+type finding struct {
+	stream *watched
+	seq    int64
+}
+
+// pollSlowly polls at each interval, and whenever LISTEN has begun again.
+func (h *Hub) pollSlowly(ctx context.Context) {
+	ticker := time.NewTicker(h.config.PollInterval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+		case <-h.pollNow:
+		case <-ctx.Done():
+			return
+		}
+		if findings := h.poll(ctx); len(findings) > 0 && wake.Sleep(ctx, min(hintGrace, h.config.PollInterval/2)) {
+			h.countUnannounced(findings)
+		}
+	}
+}
+
+// poll compares every watched stream with the database, and marks those that
+// differ as dirty, just as a hint would.
+func (h *Hub) poll(ctx context.Context) []finding {
+	all := h.all()
+	if len(all) == 0 {
+		return nil
+	}
+	names, seqsBefore := make([]string, len(all)), make([]int64, len(all))
+	for i, w := range all {
+		w.mu.Lock()
+		names[i], seqsBefore[i] = w.name, w.info.Seq
+		w.mu.Unlock()
+	}
+	h.metrics.polls.Inc()
+	infos, err := h.store.StatAll(ctx, names)
+	h.reportHealth(ctx, err)
+
+	var findings []finding
+	for i, info := range infos {
+		w := all[i]
+		w.mu.Lock()
+		changed := info.ID != w.info.ID || info.Status != w.info.Status || info.Seq < seqsBefore[i]
+		if changed || info.Seq > w.window.end {
+			w.markDirty(true)
+		}
+		if info.Seq > w.announced {
+			findings = append(findings, finding{w, info.Seq})
+		}
+		w.mu.Unlock()
+	}
+	return findings
+}
+
+func (h *Hub) countUnannounced(findings []finding) {
+	for _, f := range findings {
+		w := f.stream
+		w.mu.Lock()
+		if f.seq > w.announced {
+			h.metrics.recovered.Add(float64(f.seq - w.announced))
+			w.announced = f.seq
+		}
+		w.mu.Unlock()
+	}
+}

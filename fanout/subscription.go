@@ -1,0 +1,213 @@
+package fanout
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/pgfan/pgfan/errcode"
+	"github.com/pgfan/pgfan/internal/wake"
+	"github.com/pgfan/pgfan/streams"
+)
+
+const pageRetryDelay = 100 * time.Millisecond
+
+// Subscription is a cursor that follows one stream. It yields each chunk once
+// and in order, and must be closed.
+type Subscription struct {
+	stream *watched
+	wake   func()
+	signal wake.Signal // what wake raises, unless it is the caller's
+
+	// The rest is guarded by the stream's mutex.
+	cursor    streams.Cursor
+	index     int    // among the stream's subscribers
+	firstLook uint64 // the inspection that checks the cursor
+	started   bool
+	closed    bool
+	err       error // io.EOF once the final batch is out
+}
+
+// Subscribe follows a stream from a cursor, once it has checked the cursor
+// against the database. From the start of a missing stream, it waits for one to
+// be created. ctx bounds only the check.
+func (h *Hub) Subscribe(ctx context.Context, from streams.Cursor) (*Subscription, error) {
+	signal := wake.NewSignal()
+	s, err := h.Watch(from, signal.Raise)
+	if err != nil {
+		return nil, err
+	}
+	s.signal = signal
+	for {
+		started, err := s.Started()
+		if started {
+			return s, nil
+		}
+		if err == nil && !signal.Wait(ctx) {
+			err = ctx.Err()
+		}
+		if err != nil {
+			s.Close()
+			return nil, err
+		}
+	}
+}
+
+// Next waits for the next batch. The last one is Final, and may have no chunks;
+// io.EOF follows it. If ctx ends, the Subscription stays where it was.
+func (s *Subscription) Next(ctx context.Context) (*Batch, error) {
+	if s.signal == nil {
+		return nil, errors.New("fanout: a Subscription from Watch is read with Take")
+	}
+	for {
+		if b, err := s.Take(ctx); b != nil || err != nil {
+			return b, err
+		}
+		if !s.signal.Wait(ctx) {
+			return nil, ctx.Err()
+		}
+	}
+}
+
+// Watch is Subscribe for callers who serve many subscriptions from one
+// goroutine. It returns at once, and calls wake whenever Started or Take may
+// have news. wake must not block, nor call the Hub or a Subscription.
+func (h *Hub) Watch(from streams.Cursor, wake func()) (*Subscription, error) {
+	if err := from.Validate(); err != nil {
+		return nil, err
+	}
+	s := &Subscription{wake: wake, cursor: from}
+	h.add(s)
+	return s, nil
+}
+
+// Started reports whether the cursor has been accepted, or why it was refused.
+func (s *Subscription) Started() (bool, error) {
+	s.stream.mu.Lock()
+	defer s.stream.mu.Unlock()
+	if s.started {
+		return true, nil
+	}
+	return false, s.failure()
+}
+
+// Take is Next without the wait: it returns nil when there is nothing new. It
+// blocks only to read a page for a subscriber who has fallen behind.
+func (s *Subscription) Take(ctx context.Context) (*Batch, error) {
+	b, behind, err := s.takeFromMemory()
+	if behind == nil {
+		return b, err
+	}
+	b, err = s.stream.hub.readPage(ctx, *behind)
+	if ctx.Err() != nil {
+		return nil, ctx.Err()
+	}
+
+	s.stream.mu.Lock()
+	defer s.stream.mu.Unlock()
+	switch {
+	case err == nil:
+		s.advance(b)
+		return b, nil
+	case errcode.From(err).Retry == errcode.RetryNever:
+		s.fail(err)
+		return nil, err
+	default:
+		time.AfterFunc(pageRetryDelay, s.wake)
+		return nil, nil
+	}
+}
+
+// takeFromMemory returns a batch, or else the cursor if it is behind the window.
+func (s *Subscription) takeFromMemory() (b *Batch, behind *streams.Cursor, err error) {
+	w := s.stream
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if err := s.failure(); err != nil || !s.started {
+		return nil, nil, err
+	}
+	switch after := s.cursor.After; {
+	case after < w.window.start:
+		if w.hub.failing.Load() {
+			return nil, nil, nil // recovery wakes everybody
+		}
+		return nil, new(s.cursor), nil
+	case after < w.window.end:
+		b = w.batchAfter(after)
+	case w.info.Ended() && after == w.info.Seq:
+		b = &Batch{Page: streams.Page{Stream: w.info, Seq: after}}
+	default:
+		return nil, nil, nil
+	}
+	s.advance(b)
+	return b, nil, nil
+}
+
+func (s *Subscription) advance(b *Batch) {
+	w := s.stream
+	s.cursor.After = b.Seq
+	if b.Final() {
+		s.fail(io.EOF)
+	} else if b.Seq < w.window.end || w.info.Ended() && b.Seq == w.info.Seq {
+		s.wake()
+	}
+	w.hub.metrics.delivered.Add(float64(len(b.Chunks)))
+}
+
+// Close ends the Subscription and frees what it holds. It may be called twice.
+func (s *Subscription) Close() { s.stream.hub.remove(s) }
+
+// looked checks the cursor against a fresh look at the stream, and binds it to
+// the first stream that it meets.
+func (s *Subscription) looked(info streams.Info, look uint64) {
+	if s.err != nil || look < s.firstLook {
+		return
+	}
+	// A page may have taken a started cursor past what the look saw.
+	if !s.started || s.cursor.StreamID != info.ID {
+		if err := s.cursor.Check(info); err != nil {
+			s.fail(err)
+			return
+		}
+	}
+	s.started, s.cursor.StreamID = true, info.ID
+}
+
+func (s *Subscription) fail(err error) {
+	if s.err == nil {
+		s.err = err
+	}
+}
+
+func (s *Subscription) failure() error {
+	switch {
+	case s.err != nil:
+		return s.err
+	case s.closed:
+		return errcode.New(errcode.Closed, "the subscription to stream %q was closed", s.cursor.Stream)
+	case s.stream.hub.life.Err() != nil:
+		return errStopped
+	}
+	return nil
+}
+
+// readPage lets the readers who need the same page share one query.
+func (h *Hub) readPage(ctx context.Context, from streams.Cursor) (*Batch, error) {
+	result := h.pages.DoChan(fmt.Sprint(from.StreamID, from.After), func() (any, error) {
+		h.metrics.pages.Inc()
+		page, err := h.store.Read(h.life, from, 0)
+		if err != nil {
+			return (*Batch)(nil), err
+		}
+		return &Batch{Page: *page}, nil
+	})
+	select {
+	case r := <-result:
+		b, _ := r.Val.(*Batch)
+		return b, r.Err
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}

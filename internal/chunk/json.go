@@ -1,0 +1,75 @@
+package chunk
+
+import (
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// CheckJSON returns an error unless c is one JSON value in UTF-8. Escaped lone
+// surrogates and repeated names pass, as they do in PostgreSQL's json type.
+func CheckJSON(c []byte) error {
+	if !utf8.Valid(c) {
+		return errors.New("is not valid UTF-8")
+	}
+	if json.Valid(c) {
+		return nil
+	}
+	return fmt.Errorf("is not valid JSON (%w)", json.Unmarshal(c, new(json.RawMessage)))
+}
+
+// FromJSON returns the chunk that a JSON value stands for in a stream of the
+// given kind. An error's text continues the words "chunk 3".
+func FromJSON(kind Kind, value []byte) ([]byte, error) {
+	if kind == JSON {
+		return value, nil
+	}
+	if jsontext.Value(value).Kind() != '"' {
+		return nil, errors.New("is not a string; only an application/json stream takes other JSON values")
+	}
+	text, err := jsontext.AppendUnquote(nil, value)
+	if err != nil {
+		return nil, errors.New("is not valid text: it holds a lone surrogate or invalid UTF-8")
+	}
+	if kind == Text {
+		return text, nil
+	}
+	decoded, err := base64.StdEncoding.AppendDecode(nil, text)
+	if err != nil {
+		return nil, fmt.Errorf("is not base64 (%w)", err)
+	}
+	return decoded, nil
+}
+
+// AppendJSON appends chunks as a JSON array. lead is as for Strings.
+func AppendJSON(dst []byte, kind Kind, lead []byte, chunks [][]byte) []byte {
+	var texts []string
+	if kind == Text {
+		texts = Strings(lead, chunks)
+	}
+	dst = append(dst, '[')
+	for i, c := range chunks {
+		if i > 0 {
+			dst = append(dst, ',')
+		}
+		switch kind {
+		case Text:
+			dst = AppendString(dst, texts[i])
+		case JSON:
+			dst = append(dst, c...)
+		case Binary:
+			dst = append(base64.StdEncoding.AppendEncode(append(dst, '"'), c), '"')
+		}
+	}
+	return append(dst, ']')
+}
+
+// AppendString appends s as a JSON string, with U+FFFD for invalid bytes.
+func AppendString(dst []byte, s string) []byte {
+	dst, _ = jsontext.AppendQuote(dst, s) // the error only reports a replacement
+	return dst
+}

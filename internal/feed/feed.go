@@ -1,0 +1,34 @@
+// Package feed is the private line from the store to the hub.
+package feed
+
+import (
+	"context"
+
+	"github.com/pgfan/pgfan/internal/chunk"
+	"github.com/pgfan/pgfan/notifier"
+)
+
+// TopicOf returns the topic that a stream is announced under.
+func TopicOf(stream string) notifier.Topic { return notifier.TopicOf("stream", stream) }
+
+// Commit is what one of this host's transactions did to a stream.
+type Commit struct {
+	Hint     notifier.Hint
+	StreamID int64
+	Run      chunk.Run // empty unless it is known to be stored
+}
+
+// Tails asks for the runs that follow the given heads.
+type Tails struct {
+	StreamIDs, Heads []int64
+	MaxRuns          int // for each stream
+	MaxBytes         int // a larger run comes with Packed nil
+}
+
+// Source is the store as the hub sees it.
+type Source interface {
+	// Observe has observer called after each commit. It must not block, nor keep the slice.
+	Observe(observer func([]Commit))
+	// ReadTails calls each with an index into the request and a run, oldest run first.
+	ReadTails(ctx context.Context, tails Tails, each func(i int, run chunk.Run)) error
+}

@@ -1,0 +1,46 @@
+// Package metric declares Prometheus metrics in one line each.
+package metric
+
+import (
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+)
+
+const namespace = "pgfan"
+
+// Buckets for histograms.
+var (
+	Sizes   = prometheus.ExponentialBuckets(1, 4, 9)
+	Seconds = prometheus.ExponentialBuckets(0.00025, 2, 16)
+)
+
+// Set registers metrics under pgfan's prefix.
+type Set struct{ factory promauto.Factory }
+
+// In returns a Set for r. With a nil r the metrics work but go nowhere.
+func In(r prometheus.Registerer) Set { return Set{promauto.With(r)} }
+
+// Counter declares a counter.
+func (s Set) Counter(name, help string) prometheus.Counter {
+	return s.factory.NewCounter(prometheus.CounterOpts{Namespace: namespace, Name: name, Help: help})
+}
+
+// Counters declares a counter with one label.
+func (s Set) Counters(name, label, help string) *prometheus.CounterVec {
+	return s.factory.NewCounterVec(prometheus.CounterOpts{Namespace: namespace, Name: name, Help: help}, []string{label})
+}
+
+// Gauge declares a gauge.
+func (s Set) Gauge(name, help string) prometheus.Gauge {
+	return s.factory.NewGauge(prometheus.GaugeOpts{Namespace: namespace, Name: name, Help: help})
+}
+
+// GaugeFunc declares a gauge that is read at each scrape.
+func (s Set) GaugeFunc(name, help string, read func() float64) {
+	s.factory.NewGaugeFunc(prometheus.GaugeOpts{Namespace: namespace, Name: name, Help: help}, read)
+}
+
+// Histogram declares a histogram.
+func (s Set) Histogram(name string, buckets []float64, help string) prometheus.Histogram {
+	return s.factory.NewHistogram(prometheus.HistogramOpts{Namespace: namespace, Name: name, Help: help, Buckets: buckets})
+}

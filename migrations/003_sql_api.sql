@@ -1,0 +1,189 @@
+-- append, close and read, for callers in any language, in their own transaction.
+
+-- Sends a hint in the notifier's format. It takes PostgreSQL's commit lock.
+create function pgfan._announce(stream text, seq bigint, changed boolean) returns void language plpgsql as $$
+begin
+    perform pg_notify('@channel@', format('1 0 %s:%s%s',
+        encode(substr(sha256(convert_to('stream ' || stream, 'UTF8')), 1, 8), 'hex'),
+        to_hex(seq), case when changed then '!' end));
+end $$;
+
+-- Locks a stream, waiting if need be. A missing one is created as create_as,
+-- unless that is null: then stream_id is null.
+create function pgfan._lock_stream(stream text, create_as text, out stream_id bigint, out created boolean)
+language plpgsql set enable_seqscan = off as $$
+begin
+    created := false;
+    loop
+        select id into stream_id from pgfan.streams where name = stream for no key update;
+        exit when found or create_as is null;
+        insert into pgfan.streams (name, content_type) values (stream, create_as)
+        on conflict (name) do nothing returning id into stream_id;
+        created := found;
+        exit when created;
+    end loop;
+end $$;
+
+-- Above READ COMMITTED a snapshot can miss the newest runs, and taking the
+-- stream's lock doesn't notice. Inserting after the head does: it raises 40001.
+create function pgfan._require_fresh_snapshot(locked_id bigint) returns void
+language plpgsql set enable_seqscan = off as $$
+declare
+    probe bigint;
+begin
+    if current_setting('transaction_isolation') in ('repeatable read', 'serializable') then
+        insert into pgfan.runs (stream_id, first_seq, chunk_count, chunks)
+        select id, head + 1, 0, '' from pgfan._stream_heads where id = locked_id
+        on conflict do nothing returning first_seq into probe;
+        delete from pgfan.runs where stream_id = locked_id and first_seq = probe;
+    end if;
+end $$;
+
+-- Every ending goes through here. The caller holds the stream's lock.
+create function pgfan._end_stream(locked_id bigint, final_status text, final_reason text) returns void
+language plpgsql set enable_seqscan = off as $$
+begin
+    update pgfan.streams set status = final_status, reason = nullif(final_reason, ''), ended_at = now()
+    where id = locked_id and status = 'open';
+end $$;
+
+create function pgfan._append(stream text, chunk bytea, wanted_type text, default_type text, notify boolean)
+returns bigint language plpgsql set enable_seqscan = off set enable_sort = off set jit = off as $$
+declare
+    locked record;
+    s      pgfan._stream_heads;
+    media  text;
+begin
+    perform pgfan._check_name(stream), pgfan._check_content_type(wanted_type);
+    if chunk is null then
+        perform pgfan._fail('invalid', 'the chunk is null');
+    elsif length(chunk) > 1048576 then
+        perform pgfan._fail('too_large', format('the chunk has %s bytes, and the limit is 1048576', length(chunk)));
+    end if;
+
+    locked := pgfan._lock_stream(stream, coalesce(btrim(wanted_type), default_type));
+    select * into s from pgfan._stream_heads where id = locked.stream_id;
+    media := pgfan._media_type(s.content_type);
+    if s.status <> 'open' then
+        perform pgfan._fail('closed', format('stream %s has ended as %s', to_json(stream), s.status));
+    elsif pgfan._media_type(wanted_type) <> media then
+        perform pgfan._fail('conflict', format('stream %s is %s, not %s', to_json(stream), s.content_type, wanted_type));
+    elsif media = 'application/json' then
+        perform pgfan._check_json(chunk);
+    end if;
+
+    insert into pgfan.runs (stream_id, first_seq, chunk_count, chunks, lead, partial,
+                            producer_id, producer_epoch, producer_seq)
+    values (s.id, s.head + 1, 1, pgfan._pack(chunk), s.partial,
+            case when media like 'text/%' then pgfan._partial(coalesce(s.partial, '') || chunk) end,
+            s.producer_id, s.producer_epoch, s.producer_seq)
+    on conflict do nothing;
+    if not found then
+        raise serialization_failure using message = format(
+            'stream %s was appended to concurrently; it is safe to retry the transaction', to_json(stream));
+    end if;
+
+    if notify is not false then
+        perform pgfan._announce(stream, s.head + 1, locked.created);
+    end if;
+    return s.head + 1;
+end $$;
+
+create function pgfan.append(stream text, chunk text, content_type text default null, notify boolean default true)
+returns bigint language sql
+return pgfan._append(stream, convert_to(chunk, 'UTF8'), content_type, 'text/plain', notify);
+
+create function pgfan.append(stream text, chunk bytea, content_type text default null, notify boolean default true)
+returns bigint language sql
+return pgfan._append(stream, chunk, content_type, 'text/plain', notify);
+
+create function pgfan.append(stream text, chunk json, content_type text default null, notify boolean default true)
+returns bigint language sql
+return pgfan._append(stream, convert_to(chunk::text, 'UTF8'), content_type, 'application/json', notify);
+
+create function pgfan.append(stream text, chunk jsonb, content_type text default null, notify boolean default true)
+returns bigint language sql
+return pgfan._append(stream, convert_to(chunk::text, 'UTF8'), content_type, 'application/json', notify);
+
+-- Ends a stream and returns its last seq. Repeating it with the same status does nothing.
+create function pgfan.close(stream text, status text default 'completed', reason text default null, notify boolean default true)
+returns bigint language plpgsql set enable_seqscan = off set enable_sort = off set jit = off as $$
+declare
+    locked_id bigint;
+    s         pgfan._stream_heads;
+begin
+    perform pgfan._check_name(stream);
+    status := coalesce(status, 'completed');
+    if status not in ('completed', 'failed', 'cancelled', 'abandoned') then
+        perform pgfan._fail('invalid', format(
+            'status %s is not completed, failed, cancelled or abandoned', to_json(left(status, 64))));
+    elsif octet_length(reason) > 4096 then
+        perform pgfan._fail('too_large', format('the reason has %s bytes, and the limit is 4096', octet_length(reason)));
+    end if;
+
+    locked_id := (pgfan._lock_stream(stream, null)).stream_id;
+    if locked_id is null then
+        perform pgfan._fail('not_found', format('stream %s does not exist', to_json(stream)));
+    end if;
+    perform pgfan._require_fresh_snapshot(locked_id);
+    select * into s from pgfan._stream_heads h where h.id = locked_id;
+    if s.status = 'open' then
+        perform pgfan._end_stream(locked_id, status, reason);
+        if notify is not false then
+            perform pgfan._announce(stream, s.head, true);
+        end if;
+    elsif s.status <> status then
+        perform pgfan._fail('closed', format('stream %s has ended as %s', to_json(stream), s.status));
+    end if;
+    return s.head;
+end $$;
+
+-- One row a chunk. Being stable, it sees the whole stream in one snapshot.
+create function pgfan.read(stream text, after bigint default 0, max_chunks bigint default null)
+returns table (seq bigint, data bytea, text text, created_at timestamptz)
+language plpgsql stable set enable_seqscan = off set enable_sort = off set jit = off as $$
+declare
+    s       pgfan._stream_heads;
+    run     pgfan.runs;
+    media   text;
+    last    bigint;
+    pending bytea;
+    whole   bytea;
+begin
+    perform pgfan._check_name(stream);
+    after := coalesce(after, 0);
+    select * into s from pgfan._stream_heads where name = stream;
+    if after < 0 or max_chunks < 0 then
+        perform pgfan._fail('invalid', 'after and max_chunks must not be negative');
+    elsif s.id is null and after > 0 then
+        perform pgfan._fail('gone', format('stream %s no longer exists', to_json(stream)));
+    elsif after > s.head then
+        perform pgfan._fail('invalid', format('after %s is past the end of stream %s, at %s', after, to_json(stream), s.head));
+    elsif after < s.trimmed_seq then
+        perform pgfan._fail('gone', format('stream %s was trimmed up to seq %s', to_json(stream), s.trimmed_seq));
+    end if;
+    media := pgfan._media_type(s.content_type);
+    last := after + least(max_chunks, s.head - after);
+
+    for run in
+        select * from pgfan.runs r
+        where r.stream_id = s.id and r.first_seq <= last and r.first_seq >= (
+            select max(first_seq) from pgfan.runs where stream_id = s.id and first_seq <= after + 1)
+        order by r.first_seq
+    loop
+        seq := run.first_seq - 1;
+        created_at := run.created_at;
+        pending := run.lead;
+        for data in select pgfan._unpack(run.chunks) loop
+            seq := seq + 1;
+            exit when seq > last;
+            whole := coalesce(pending, '') || data;
+            -- What an ended stream leaves unfinished is invalid, and shows as such.
+            pending := case when media like 'text/%' and (seq < s.head or s.status = 'open') then pgfan._partial(whole) end;
+            continue when seq <= after;
+            text := case when media like 'text/%' or media = 'application/json'
+                then pgfan._text(substr(whole, 1, length(whole) - coalesce(length(pending), 0))) end;
+            return next;
+        end loop;
+    end loop;
+end $$;

@@ -1,0 +1,198 @@
+-- What hosts call. Each function handles a whole batch of streams.
+
+-- Creates the streams that nobody else is creating, and returns their ids.
+-- An insert can't skip an uncommitted twin, so it gives up on it instead.
+create function pgfan._create_streams(names text[], content_types text[]) returns bigint[]
+language plpgsql set lock_timeout = '1ms' as $$
+declare
+    ids  bigint[];
+    half constant integer := cardinality(names) / 2;
+begin
+    with created as (
+        insert into pgfan.streams (name, content_type) select * from unnest(names, content_types)
+        on conflict (name) do nothing returning id)
+    select array_agg(id) into ids from created;
+    return ids;
+exception when lock_not_available then
+    if half = 0 then
+        return null;
+    end if;
+    return pgfan._create_streams(names[:half], content_types[:half])
+        || pgfan._create_streams(names[half + 1:], content_types[half + 1:]);
+end $$;
+
+-- Locks streams and then reads their state, in a later statement so that it
+-- includes the last holder's work. A missing stream is created as its
+-- create_as, unless that is null. Without wait, a held stream comes back with
+-- locked = false. A stream that is missing, or that another transaction is
+-- creating, has no row.
+create function pgfan._lock_streams(names text[], create_as text[], wait boolean)
+returns table (n bigint, locked boolean, created boolean, server_start timestamptz, stream pgfan._stream_heads)
+language plpgsql as $$
+declare
+    ids           bigint[];
+    new_ids       bigint[];
+    missing       text[];
+    missing_types text[];
+begin
+    if wait then
+        select array_agg(l.stream_id), array_agg(l.stream_id) filter (where l.created) into ids, new_ids
+        from unnest(names, create_as) u (name, content_type), pgfan._lock_stream(u.name, u.content_type) l;
+        perform pgfan._require_fresh_snapshot(id) from unnest(ids) id;
+    else
+        select array_agg(s.id) into ids from unnest(names) u (name),
+            lateral (select id from pgfan.streams where name = u.name for no key update skip locked) s;
+        if coalesce(cardinality(ids), 0) < cardinality(names) then
+            select array_agg(u.name), array_agg(u.content_type) into missing, missing_types
+            from unnest(names, create_as) u (name, content_type)
+            where u.content_type is not null and (select id from pgfan.streams where name = u.name) is null;
+        end if;
+        if missing is not null then
+            new_ids := pgfan._create_streams(missing, missing_types);
+            ids := ids || new_ids;
+        end if;
+    end if;
+    return query
+        select u.n, coalesce(h.id in (select unnest(ids)), false), coalesce(h.id in (select unnest(new_ids)), false),
+               pg_postmaster_start_time(), h
+        from unnest(names) with ordinality u (name, n) join pgfan._stream_heads h on h.name = u.name;
+end $$;
+
+create function pgfan._load_producers(names text[], producer_ids text[])
+returns table (n bigint, epoch bigint, seq bigint) language plpgsql stable as $$
+begin
+    return query
+        select u.n, p.epoch, p.seq from unnest(names, producer_ids) with ordinality u (name, id, n),
+        lateral (select * from pgfan.producers where id = u.id
+                 and stream_id = (select s.id from pgfan.streams s where s.name = u.name) limit 1) p;
+end $$;
+
+create function pgfan._save_producers(stream_ids bigint[], producer_ids text[], epochs bigint[], seqs bigint[])
+returns void language plpgsql as $$
+begin
+    insert into pgfan.producers (stream_id, id, epoch, seq)
+    select * from unnest(stream_ids, producer_ids, epochs, seqs)
+    on conflict (stream_id, id) do update set epoch = excluded.epoch, seq = excluded.seq;
+end $$;
+
+-- Adds one run to each stream that is open, free and still at the head that the
+-- caller saw, and returns the ids of the others. A head is only trusted on the
+-- server it was read from: after a failover it could be ahead and leave a gap.
+create function pgfan._insert_runs(
+    server_starts timestamptz[], stream_ids bigint[], first_seqs bigint[], chunk_counts integer[], packed bytea[],
+    leads bytea[], partials bytea[], producer_ids text[], producer_epochs bigint[], producer_seqs bigint[])
+returns bigint[] language plpgsql as $$
+declare
+    stored bigint[];
+begin
+    if pg_postmaster_start_time() <> any (server_starts) then
+        raise serialization_failure using message = 'the server has restarted since these heads were read';
+    end if;
+    with inserted as (
+        insert into pgfan.runs (stream_id, first_seq, chunk_count, chunks, lead, partial,
+                                producer_id, producer_epoch, producer_seq)
+        select r.* from (
+            select unnest(stream_ids) as id, unnest(first_seqs) as first_seq, unnest(chunk_counts), unnest(packed),
+                   unnest(leads), unnest(partials), unnest(producer_ids), unnest(producer_epochs), unnest(producer_seqs)
+        ) r, lateral (
+            select from pgfan.streams s where s.id = r.id and s.status = 'open' and s.trimmed_seq < r.first_seq
+            for no key update skip locked
+        ) locked
+        on conflict do nothing returning stream_id)
+    select array_agg(stream_id) into stored from inserted;
+    if cardinality(stored) = cardinality(stream_ids) then
+        return '{}';
+    end if;
+    return array(select unnest(stream_ids) except select unnest(stored));
+end $$;
+
+-- Frees the names at once. The runs go later, a bounded number at a time.
+create function pgfan._delete_streams(locked_ids bigint[]) returns void language plpgsql as $$
+begin
+    with deleted as (delete from pgfan.streams where id = any (locked_ids) returning id)
+    insert into pgfan.deleted_streams select id from deleted;
+end $$;
+
+-- Removes about max_rows rows of deleted streams, and says whether there may be more.
+create function pgfan._sweep_deleted(max_rows integer) returns boolean language plpgsql as $$
+declare
+    deleted_id bigint;
+    removed    integer;
+begin
+    for deleted_id in select id from pgfan.deleted_streams order by id limit 100 for update skip locked loop
+        delete from pgfan.runs where stream_id = deleted_id and first_seq = any (array(
+            select first_seq from pgfan.runs where stream_id = deleted_id order by first_seq limit max_rows));
+        get diagnostics removed = row_count;
+        max_rows := max_rows - removed;
+        delete from pgfan.producers where stream_id = deleted_id and id = any (array(
+            select id from pgfan.producers where stream_id = deleted_id order by id limit max_rows));
+        get diagnostics removed = row_count;
+        max_rows := max_rows - removed;
+        exit when max_rows = 0;
+        delete from pgfan.deleted_streams where id = deleted_id;
+    end loop;
+    return deleted_id is not null;
+end $$;
+
+create function pgfan._inspect(names text[]) returns table (n bigint, stream pgfan._stream_heads)
+language plpgsql stable as $$
+begin
+    return query select u.n, h
+        from unnest(names) with ordinality u (name, n) join pgfan._stream_heads h on h.name = u.name;
+end $$;
+
+create function pgfan._list(prefix text, after text, max_streams integer) returns setof pgfan._stream_heads
+language plpgsql stable as $$
+begin
+    return query select * from pgfan._stream_heads h
+        where h.name >= prefix and h.name > after and h.name <= prefix || repeat(chr(1114111), 64)
+        order by h.name limit max_streams;
+end $$;
+
+-- A stream's state and, in the same snapshot, its chunks from the run that
+-- holds after + 1, merged into one run. The limits never cut a run.
+create function pgfan._read_page(stream_name text, after bigint, max_chunks integer, max_bytes integer)
+returns table (stream pgfan._stream_heads, first_seq bigint, lead bytea, chunks bytea) language plpgsql stable as $$
+begin
+    select * into stream from pgfan._stream_heads h where h.name = stream_name;
+    if not found then
+        return;
+    end if;
+    if after < stream.head then
+        select r.first_seq, r.lead into first_seq, lead from pgfan.runs r
+        where r.stream_id = stream.id and r.first_seq <= after + 1 order by r.first_seq desc limit 1;
+        select string_agg(page.chunks, '' order by page.first_seq) into chunks from (
+            select r.first_seq, r.chunks, sum(length(r.chunks)) over (order by r.first_seq rows unbounded preceding) as bytes
+            from pgfan.runs r
+            where r.stream_id = stream.id and r.first_seq between _read_page.first_seq and after + max_chunks
+        ) page where page.bytes - length(page.chunks) < max_bytes;
+    end if;
+    return next;
+end $$;
+
+-- The runs that follow each head. One over max_bytes comes without its chunks.
+create function pgfan._tails(stream_ids bigint[], heads bigint[], max_runs integer, max_bytes integer)
+returns table (n bigint, first_seq bigint, chunk_count integer, lead bytea, chunks bytea) language plpgsql stable as $$
+begin
+    return query
+        select u.n, r.first_seq, r.chunk_count, r.lead, case when length(r.chunks) <= max_bytes then r.chunks end
+        from unnest(stream_ids, heads) with ordinality u (id, head, n), lateral (
+            select * from pgfan.runs r where r.stream_id = u.id and r.first_seq > u.head
+            order by r.first_seq limit max_runs) r;
+end $$;
+
+-- These tables grow faster than their statistics, and a plan made while they
+-- were empty would scan them. Pin every lookup to its index.
+do $$
+declare
+    pinned regprocedure;
+begin
+    foreach pinned in array array[
+        'pgfan._lock_streams', 'pgfan._load_producers', 'pgfan._insert_runs', 'pgfan._delete_streams',
+        'pgfan._sweep_deleted', 'pgfan._inspect', 'pgfan._list', 'pgfan._read_page', 'pgfan._tails']::regproc[]
+    loop
+        execute format('alter function %s set enable_seqscan = off set enable_bitmapscan = off set enable_hashjoin = off '
+            'set enable_mergejoin = off set enable_memoize = off set enable_material = off set jit = off '
+            'set plan_cache_mode = force_generic_plan', pinned);
+    end loop;
+end $$;

@@ -1,0 +1,127 @@
+package notifier
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/pgfan/pgfan/internal/wake"
+)
+
+const connectTimeout = 10 * time.Second
+
+// listen keeps one connection listening until ctx ends.
+func (n *Notifier) listen(ctx context.Context) {
+	retry := wake.Backoff{Min: 20 * time.Millisecond, Max: time.Second}
+	for {
+		conn, err := n.connect(ctx)
+		if err == nil {
+			if !retry.Fresh() {
+				n.config.Logger.Info("listening for notifications again")
+			}
+			retry.Reset()
+			err = n.receive(ctx, conn)
+			hangUp(ctx, conn)
+		}
+		if ctx.Err() != nil {
+			return
+		}
+		if retry.Fresh() {
+			n.config.Logger.Warn("not listening for notifications; polling until reconnected", "error", err)
+		}
+		wake.Sleep(ctx, retry.Next())
+	}
+}
+
+// connect returns a connection of the listener's own, already listening.
+func (n *Notifier) connect(ctx context.Context) (*pgx.Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
+	defer cancel()
+	conn, err := n.dial(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := conn.Exec(ctx, "set application_name = 'pgfan listener'; listen "+n.channel); err != nil {
+		hangUp(ctx, conn)
+		return nil, err
+	}
+	return conn, nil
+}
+
+func (n *Notifier) dial(ctx context.Context) (*pgx.Conn, error) {
+	if n.config.ListenConfig != nil {
+		return pgx.ConnectConfig(ctx, n.config.ListenConfig)
+	}
+	// Going through the pool runs its hooks, which may supply a credential.
+	pooled, err := n.pool.Acquire(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return pooled.Hijack(), nil
+}
+
+func hangUp(ctx context.Context, conn *pgx.Conn) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+	defer cancel()
+	_ = conn.Close(ctx) // the socket closes whether or not the goodbye arrives
+}
+
+// receive passes on hints until the connection fails. A connection that was
+// cut silently looks idle for minutes, so it is pinged at intervals.
+func (n *Notifier) receive(ctx context.Context, conn *pgx.Conn) error {
+	n.metrics.connects.Inc()
+	n.setListening(true)
+	defer n.setListening(false)
+	n.eachReceiver(Receiver.Listening)
+	for {
+		if err := n.ping(ctx, conn); err != nil {
+			return fmt.Errorf("ping: %w", err)
+		}
+		if err := n.receiveFor(ctx, conn, n.config.PingInterval); err != nil {
+			return err
+		}
+	}
+}
+
+func (n *Notifier) receiveFor(ctx context.Context, conn *pgx.Conn, period time.Duration) error {
+	periodCtx, cancel := context.WithTimeout(ctx, period)
+	defer cancel()
+	var hints []Hint
+	for {
+		notification, err := conn.WaitForNotification(periodCtx)
+		if notification != nil {
+			if hints = decode(hints[:0], notification.Payload, n.sender); len(hints) > 0 {
+				n.eachReceiver(func(r Receiver) { r.Hinted(hints) })
+			}
+		}
+		if periodCtx.Err() != nil {
+			return ctx.Err()
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// ping doubles as the measurement of the queue that all listeners share.
+func (n *Notifier) ping(ctx context.Context, conn *pgx.Conn) error {
+	ctx, cancel := context.WithTimeout(ctx, n.config.PingInterval)
+	defer cancel()
+	var usage float64
+	if err := conn.QueryRow(ctx, "select pg_notification_queue_usage()", pgx.QueryExecModeExec).Scan(&usage); err != nil {
+		return err
+	}
+	n.metrics.queueUsage.Set(usage)
+	return nil
+}
+
+func (n *Notifier) setListening(up bool) {
+	n.listening.Store(up)
+	if up {
+		n.metrics.listening.Set(1)
+	} else {
+		n.metrics.listening.Set(0)
+	}
+}

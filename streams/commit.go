@@ -1,0 +1,140 @@
+package streams
+
+import (
+	"context"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/pgfan/pgfan/errcode"
+	"github.com/pgfan/pgfan/internal/feed"
+)
+
+const commitAttempts = 3
+
+// lockMode says how a transaction treats a stream that another one holds.
+type lockMode struct {
+	wait    bool
+	timeout string // for any lock, a table's too
+}
+
+var (
+	skipHeld    = lockMode{timeout: "2s"}
+	waitForHeld = lockMode{wait: true, timeout: "100ms"}
+)
+
+// The pool may be the application's, with other defaults. An ack promises a
+// durable commit, and a host that vanishes must not keep its streams locked.
+const (
+	beginSQL    = `begin isolation level read committed`
+	settingsSQL = `select set_config('lock_timeout', $1::text, true),
+		set_config('idle_in_transaction_session_timeout', '5s', true),
+		case when current_setting('synchronous_commit') = 'off' then set_config('synchronous_commit', 'on', true) end`
+)
+
+// commit gives every entry a verdict, and announces what it wrote. It isn't
+// cancelled with ctx: that would only make the outcome unknown.
+func (s *Store) commit(ctx context.Context, entries []*entry, mode lockMode) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), databaseTimeout)
+	defer cancel()
+	for attempt := 1; ; attempt++ {
+		maybeCommitted, err := s.transact(ctx, entries, mode)
+		if err == nil {
+			s.committed(entries)
+			return
+		}
+		for _, e := range entries {
+			e.trusted = false
+		}
+		switch {
+		case maybeCommitted:
+			s.announceUnknown(entries)
+			s.failAll(entries, errDatabase(err, errcode.RetryIdempotent))
+		case sqlState(err) == lockNotAvailable:
+			for _, e := range entries {
+				e.verdict = held
+			}
+		case causedByData(err) && len(entries) > 1:
+			s.commit(ctx, entries[:len(entries)/2], mode)
+			s.commit(ctx, entries[len(entries)/2:], mode)
+		case attempt < commitAttempts && ctx.Err() == nil:
+			continue
+		default:
+			s.failAll(entries, errDatabase(err, errcode.RetrySafe))
+		}
+		return
+	}
+}
+
+// transact takes one round trip if every head is cached, and otherwise two.
+func (s *Store) transact(ctx context.Context, entries []*entry, mode lockMode) (maybeCommitted bool, err error) {
+	conn, err := s.pool.Acquire(ctx)
+	if err != nil {
+		return false, err
+	}
+	defer func() {
+		if rolledBack(err) {
+			_, _ = conn.Exec(ctx, "rollback") // if this fails, Release closes the connection
+		}
+		conn.Release()
+	}()
+
+	b := new(pgx.Batch)
+	b.Queue(beginSQL)
+	b.Queue(settingsSQL, mode.timeout)
+	var unread []*entry
+	for _, e := range entries {
+		if e.verdict = decided; !e.planFromCache() {
+			unread = append(unread, e)
+		}
+	}
+	if len(unread) > 0 {
+		if err := s.lockAndPlan(ctx, conn, b, unread, mode.wait); err != nil {
+			return false, err
+		}
+		b = new(pgx.Batch)
+	}
+	s.queueWrites(b, entries)
+	b.Queue("commit")
+	err = conn.SendBatch(ctx, b).Close()
+	return err != nil && !rolledBack(err), err
+}
+
+func (s *Store) committed(entries []*entry) {
+	commits := make([]feed.Commit, 0, len(entries))
+	chunks, bytes := 0, 0
+	for _, e := range entries {
+		if e.wrote() {
+			commit := e.hint()
+			commit.Run = e.plan.run
+			commits = append(commits, commit)
+			chunks, bytes = chunks+commit.Run.Count, bytes+len(commit.Run.Packed)
+		}
+		e.updateCache()
+	}
+	s.publish(commits)
+	if chunks > 0 {
+		s.metrics.chunks.Add(float64(chunks))
+		s.metrics.bytes.Add(float64(bytes))
+		s.metrics.batchSize.Observe(float64(chunks))
+	}
+}
+
+// announceUnknown has readers look at what may have been committed.
+func (s *Store) announceUnknown(entries []*entry) {
+	var commits []feed.Commit
+	for _, e := range entries {
+		if e.wrote() {
+			commits = append(commits, e.hint())
+		}
+	}
+	s.publish(commits)
+}
+
+func (s *Store) failAll(entries []*entry, err *errcode.Error) {
+	s.failureLog.Do(func() {
+		s.config.Logger.Warn("could not commit a batch of writes", "streams", len(entries), "error", err.Err)
+	})
+	for _, e := range entries {
+		e.fail(err)
+	}
+}

@@ -1,0 +1,59 @@
+package streams
+
+import (
+	"context"
+	"slices"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/pgfan/pgfan/internal/chunk"
+	"github.com/pgfan/pgfan/internal/feed"
+	"github.com/pgfan/pgfan/notifier"
+)
+
+// Feed connects package fanout to the Store. Its result is not public API.
+func (s *Store) Feed() feed.Source { return source{s} }
+
+type source struct{ *Store }
+
+func (s source) Observe(observer func([]feed.Commit)) {
+	for {
+		old := s.observers.Load()
+		updated := append(slices.Clone(*old), observer)
+		if s.observers.CompareAndSwap(old, &updated) {
+			return
+		}
+	}
+}
+
+func (s source) ReadTails(ctx context.Context, tails feed.Tails, each func(int, chunk.Run)) error {
+	ctx, cancel := context.WithTimeout(ctx, databaseTimeout)
+	defer cancel()
+	var n int64
+	var count int32
+	var run chunk.Run
+	rows, _ := s.pool.Query(ctx, s.sql.tails, tails.StreamIDs, tails.Heads, tails.MaxRuns, tails.MaxBytes)
+	_, err := pgx.ForEachRow(rows, []any{&n, &run.First, &count, &run.Lead, (*[]byte)(&run.Packed)}, func() error {
+		run.Count = int(count)
+		each(int(n-1), run)
+		return nil
+	})
+	return err
+}
+
+// publish tells the other hosts, and this one's hub, what has been committed.
+func (s *Store) publish(commits []feed.Commit) {
+	if len(commits) == 0 {
+		return
+	}
+	if s.config.Notifier != nil {
+		hints := make([]notifier.Hint, len(commits))
+		for i, commit := range commits {
+			hints[i] = commit.Hint
+		}
+		s.config.Notifier.Notify(hints...)
+	}
+	for _, observer := range *s.observers.Load() {
+		observer(commits)
+	}
+}

@@ -1,0 +1,95 @@
+package streams
+
+import (
+	"slices"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype"
+)
+
+// queueWrites adds the statements that carry out each entry's plan.
+func (s *Store) queueWrites(b *pgx.Batch, entries []*entry) {
+	var (
+		appending                     []*entry
+		parkedIn, epochs, seqs        []int64
+		endedIDs, deletedIDs          []int64
+		producerIDs, statuses, reason []string
+	)
+	for _, e := range entries {
+		if !e.wrote() {
+			continue
+		}
+		p := &e.plan
+		if p.run.Count > 0 {
+			appending = append(appending, e)
+		}
+		for _, id := range p.displaced {
+			parkedIn, producerIDs = append(parkedIn, p.ID), append(producerIDs, id)
+			epochs, seqs = append(epochs, p.parked[id].Epoch), append(seqs, p.parked[id].Seq)
+		}
+		if p.ended {
+			endedIDs, statuses, reason = append(endedIDs, p.ID), append(statuses, string(p.Status)), append(reason, p.Reason)
+		}
+		if p.deleted {
+			deletedIDs = append(deletedIDs, p.ID)
+		}
+	}
+	if len(appending) > 0 {
+		s.queueRuns(b, appending)
+	}
+	if len(parkedIn) > 0 {
+		b.Queue(s.sql.saveProducers, parkedIn, producerIDs, epochs, seqs)
+	}
+	if len(endedIDs) > 0 {
+		b.Queue(s.sql.end, endedIDs, statuses, reason)
+	}
+	if len(deletedIDs) > 0 {
+		b.Queue(s.sql.delete, deletedIDs)
+	}
+}
+
+// queueRuns inserts one run for each entry, and marks as stale those refused.
+func (s *Store) queueRuns(b *pgx.Batch, entries []*entry) {
+	var servers []time.Time
+	ids, firsts, counts := make([]int64, len(entries)), make([]int64, len(entries)), make([]int32, len(entries))
+	packed := make([][]byte, len(entries))
+	// These are mostly null. The function pads an array that stops short.
+	var leads, partials [][]byte
+	var riders []pgtype.Text
+	var epochs, seqs []pgtype.Int8
+	for i, e := range entries {
+		p := &e.plan
+		ids[i], firsts[i], counts[i], packed[i] = p.ID, p.run.First, int32(p.run.Count), p.run.Packed
+		if !slices.ContainsFunc(servers, p.serverStart.Equal) {
+			servers = append(servers, p.serverStart)
+		}
+		if p.run.Lead != nil || p.Partial != nil {
+			leads, partials = setAt(leads, i, p.run.Lead), setAt(partials, i, p.Partial)
+		}
+		if p.rider.ID != "" {
+			riders = setAt(riders, i, pgtype.Text{String: p.rider.ID, Valid: true})
+			epochs = setAt(epochs, i, pgtype.Int8{Int64: p.rider.Epoch, Valid: true})
+			seqs = setAt(seqs, i, pgtype.Int8{Int64: p.rider.Seq, Valid: true})
+		}
+	}
+	b.Queue(s.sql.insertRuns, servers, ids, firsts, counts, packed, leads, partials, riders, epochs, seqs).
+		QueryRow(func(row pgx.Row) error {
+			var refused []int64
+			if err := row.Scan(&refused); err != nil || len(refused) == 0 {
+				return err
+			}
+			slices.Sort(refused)
+			for _, e := range entries {
+				if _, found := slices.BinarySearch(refused, e.plan.ID); found {
+					e.verdict = stale
+				}
+			}
+			return nil
+		})
+}
+
+// setAt appends value at index i, after as many zero values as that takes.
+func setAt[T any](values []T, i int, value T) []T {
+	return append(append(values, make([]T, i-len(values))...), value)
+}

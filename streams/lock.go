@@ -1,0 +1,94 @@
+package streams
+
+import (
+	"context"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/pgfan/pgfan/internal/chunk"
+)
+
+// batcher is a connection or a transaction.
+type batcher interface {
+	SendBatch(ctx context.Context, b *pgx.Batch) pgx.BatchResults
+}
+
+// lockAndPlan sends b followed by the statements that lock and read each
+// entry's stream, and then plans its requests. Without wait, a stream that
+// another transaction holds gets the verdict held.
+func (s *Store) lockAndPlan(ctx context.Context, db batcher, b *pgx.Batch, entries []*entry, wait bool) error {
+	names := make([]string, len(entries))
+	createAs := make([]pgtype.Text, len(entries))
+	for i, e := range entries {
+		names[i], e.plan, e.verdict = e.name, plan{}, decided
+		if contentType := creation(e.requests); contentType != "" {
+			// If no row comes back, someone else is creating it. Finding that
+			// out costs a short wait, which a lane pays only once.
+			e.verdict = held
+			createAs[i] = pgtype.Text{String: contentType, Valid: wait || !e.waiting}
+		}
+	}
+	b.Queue(s.sql.lock, names, createAs, wait).Query(func(rows pgx.Rows) error { return scanLocked(rows, entries) })
+	s.queueProducerLoad(b, entries)
+	if err := db.SendBatch(ctx, b).Close(); err != nil {
+		return err
+	}
+	for _, e := range entries {
+		if e.verdict == decided {
+			e.plan.applyAll(e.requests)
+		}
+	}
+	return nil
+}
+
+func scanLocked(rows pgx.Rows, entries []*entry) error {
+	var (
+		found           state
+		n               int
+		locked, created bool
+	)
+	targets := found.scanTargets(&n, &locked, &created, &found.serverStart, &found.rider.ID, &found.rider.Epoch, &found.rider.Seq)
+	_, err := pgx.ForEachRow(rows, targets, func() error {
+		e := entries[n-1]
+		e.verdict = decided
+		switch {
+		case !locked:
+			e.verdict = held
+		case created:
+			e.plan.newID, e.plan.serverStart = found.ID, found.serverStart
+		default:
+			found.kind = chunk.KindOf(found.ContentType)
+			e.plan.state = found
+		}
+		return nil
+	})
+	return err
+}
+
+// queueProducerLoad reads the parked state of each producer that entries name.
+func (s *Store) queueProducerLoad(b *pgx.Batch, entries []*entry) {
+	var owners []*entry
+	var names, ids []string
+	for _, e := range entries {
+		previous := ""
+		for _, r := range e.requests {
+			if id := r.Producer.ID; id != "" && id != previous {
+				owners, names, ids, previous = append(owners, e), append(names, e.name), append(ids, id), id
+			}
+		}
+	}
+	if len(ids) == 0 {
+		return
+	}
+	b.Queue(s.sql.loadProducers, names, ids).Query(func(rows pgx.Rows) error {
+		var n int
+		var p Producer
+		_, err := pgx.ForEachRow(rows, []any{&n, &p.Epoch, &p.Seq}, func() error {
+			p.ID = ids[n-1]
+			owners[n-1].plan.remember(p)
+			return nil
+		})
+		return err
+	})
+}

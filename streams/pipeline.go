@@ -1,0 +1,64 @@
+package streams
+
+import (
+	"context"
+
+	"github.com/pgfan/pgfan/errcode"
+)
+
+// Pipeline submits writes without waiting for each. When one fails, the
+// pipeline's writes that are queued behind it for the same stream fail too.
+// Those submitted later don't, so set Producer to rule out a hole.
+type Pipeline struct{ store *Store }
+
+// Pipeline returns a new Pipeline, which holds no resources.
+func (s *Store) Pipeline() *Pipeline { return &Pipeline{store: s} }
+
+// Submit queues w, and blocks only while the store's queue is full. Unless it
+// returns an error, done is called once, and in order for one stream. done runs
+// on the goroutine that commits, so it must not block.
+func (p *Pipeline) Submit(ctx context.Context, w Write, done func(Ack, error)) error {
+	r, err := newRequest(w)
+	if err != nil {
+		return p.store.refuse(err)
+	}
+	return p.submit(ctx, r, done)
+}
+
+// Delete queues a stream's deletion, as Submit queues a write.
+func (p *Pipeline) Delete(ctx context.Context, stream string, done func(Ack, error)) error {
+	r, err := newDeletion(stream)
+	if err != nil {
+		return p.store.refuse(err)
+	}
+	return p.submit(ctx, r, done)
+}
+
+func (p *Pipeline) submit(ctx context.Context, r *request, done func(Ack, error)) error {
+	r.pipeline, r.done = p, done
+	return p.store.submit(ctx, r)
+}
+
+// failures holds the first failure of each pipeline in one stream's queue.
+type failures map[*Pipeline]error
+
+func (f *failures) note(r *request) {
+	if r.err == nil || r.pipeline == nil || (*f)[r.pipeline] != nil {
+		return
+	}
+	if *f == nil {
+		*f = failures{}
+	}
+	(*f)[r.pipeline] = r.err
+}
+
+// catch fails r if it is behind a failure. Whatever became of that write, r
+// itself was never tried.
+func (f *failures) catch(r *request) bool {
+	earlier := (*f)[r.pipeline]
+	if earlier != nil {
+		cause := errcode.From(earlier)
+		r.err = errcode.New(cause.Code, "an earlier write to this stream failed: %s", cause.Cause)
+	}
+	return earlier != nil
+}

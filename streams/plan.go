@@ -1,0 +1,180 @@
+package streams
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/pgfan/pgfan/errcode"
+	"github.com/pgfan/pgfan/internal/chunk"
+)
+
+// state is what a writer must know of a stream. The zero state is a missing stream.
+type state struct {
+	Info
+	kind        chunk.Kind
+	rider       Producer  // the producer on the newest run
+	serverStart time.Time // which server this was read from
+}
+
+// plan is what some requests do to one stream. Making it touches no database,
+// and leaves each request's outcome on the request.
+type plan struct {
+	state // after the requests
+	run   chunk.Run
+	// parked holds the producers that don't ride on the newest run: those that
+	// the requests name, and then those that they displace.
+	parked    map[string]Producer
+	displaced []string
+	// newID is the id of a stream that was created for these requests. It
+	// counts as missing until one of them has succeeded in creating it.
+	newID                   int64
+	created, ended, deleted bool
+}
+
+// applyAll decides each request in turn.
+func (p *plan) applyAll(requests []*request) {
+	p.run = chunk.Run{First: p.Seq + 1, Lead: p.Partial}
+	var failed failures
+	for _, r := range requests {
+		if !failed.catch(r) {
+			r.ack, r.err = p.apply(r)
+			failed.note(r)
+		}
+	}
+	if p.ended && p.run.Count == 0 {
+		p.park(p.rider) // there is no new run for it to ride on
+	}
+}
+
+func (p *plan) apply(r *request) (Ack, error) {
+	switch {
+	case r.StreamID != 0 && r.StreamID != p.ID:
+		return Ack{}, errGone(r.Stream, p.ID)
+	case p.ID == 0 && r.mayCreate():
+		return p.create(r)
+	case p.ID == 0:
+		return Ack{}, errNotFound(r.Stream)
+	case r.deletes:
+		p.deleted = true
+		return p.ack(), nil
+	}
+	if repeat, err := p.admit(r); err != nil || repeat {
+		return Ack{StreamID: p.ID, Seq: p.Seq, Duplicate: repeat}, err
+	}
+	packed, err := r.chunksFor(p.kind)
+	if err != nil {
+		return Ack{}, err
+	}
+	p.extend(packed, r.count)
+	if r.Producer.ID != "" {
+		if r.Producer.ID != p.rider.ID {
+			p.park(p.rider)
+		}
+		p.rider = r.Producer
+	}
+	if r.End != "" {
+		p.Status, p.Reason, p.ended = r.End, r.Reason, true
+	}
+	return p.ack(), nil
+}
+
+func (p *plan) ack() Ack { return Ack{StreamID: p.ID, Seq: p.Seq} }
+
+// create applies r to a new stream, which stays missing if r fails.
+func (p *plan) create(r *request) (Ack, error) {
+	contentType := cmp.Or(strings.TrimSpace(r.ContentType), DefaultContentType)
+	p.Info = Info{Name: r.Stream, ID: p.newID, ContentType: contentType, Status: Open}
+	p.kind = chunk.KindOf(contentType)
+	ack, err := p.apply(r)
+	if err != nil {
+		p.Info = Info{}
+		return Ack{}, err
+	}
+	ack.Created, p.created = true, true
+	return ack, nil
+}
+
+// admit checks r against the stream, and reports whether it is a repeat. A
+// repeat succeeds even after the end, since its first ack may have been lost.
+func (p *plan) admit(r *request) (repeat bool, err error) {
+	sent := r.Producer
+	last, known := p.producer(sent.ID)
+	var expected int64
+	if known && sent.Epoch == last.Epoch {
+		expected = last.Seq + 1
+	}
+	switch {
+	case known && sent.Epoch < last.Epoch:
+		return false, errcode.New(errcode.Fenced, "producer %q is at epoch %d, which has replaced %d", sent.ID, last.Epoch, sent.Epoch)
+	case sent.Seq < expected, p.Ended() && r.count == 0 && r.End == p.Status:
+		return true, nil
+	case p.Ended():
+		return false, errcode.New(errcode.Closed, "stream %q has ended as %s", r.Stream, p.Status)
+	case r.ContentType != "" && chunk.MediaType(r.ContentType) != chunk.MediaType(p.ContentType):
+		return false, errcode.New(errcode.Conflict, "stream %q is %s, not %s", r.Stream, p.ContentType, r.ContentType)
+	case sent.Seq > expected:
+		return false, errcode.New(errcode.Conflict, "producer %q sent seq %d, but %d comes next in epoch %d", sent.ID, sent.Seq, expected, sent.Epoch)
+	}
+	return false, nil
+}
+
+// producer returns the last write of the producer with that id.
+func (p *plan) producer(id string) (last Producer, known bool) {
+	if id == "" {
+		return Producer{}, false
+	}
+	last, known = p.parked[id]
+	if p.rider.ID == id && (!known || cmp.Or(cmp.Compare(p.rider.Epoch, last.Epoch), cmp.Compare(p.rider.Seq, last.Seq)) > 0) {
+		return p.rider, true
+	}
+	return last, known
+}
+
+func (p *plan) park(producer Producer) {
+	if producer.ID == "" {
+		return
+	}
+	p.remember(producer)
+	if !slices.Contains(p.displaced, producer.ID) {
+		p.displaced = append(p.displaced, producer.ID)
+	}
+}
+
+func (p *plan) remember(producer Producer) {
+	if p.parked == nil {
+		p.parked = map[string]Producer{}
+	}
+	p.parked[producer.ID] = producer
+}
+
+func (p *plan) extend(packed chunk.Packed, count int) {
+	if p.run.Count == 0 {
+		p.run.Packed = slices.Clip(packed) // shared with the request until a second one joins
+	} else {
+		p.run.Packed = append(p.run.Packed, packed...)
+	}
+	p.run.Count += count
+	p.Seq += int64(count)
+	if p.kind == chunk.Text {
+		for c := range packed.All() {
+			p.Partial = chunk.Partial(p.Partial, c)
+		}
+	}
+}
+
+func (p *plan) changesRow() bool { return p.created || p.ended || p.deleted }
+
+// creation returns the content type that requests would give a missing stream,
+// or "" if none of them would create it.
+func creation(requests []*request) string {
+	trial := plan{newID: -1}
+	if len(requests) > 1 {
+		if trial.applyAll(requests[:1]); trial.created {
+			return trial.ContentType // the usual case, without trying the rest
+		}
+	}
+	trial.applyAll(requests)
+	return trial.ContentType
+}

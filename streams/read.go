@@ -1,0 +1,109 @@
+package streams
+
+import (
+	"context"
+	"errors"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/pgfan/pgfan/errcode"
+	"github.com/pgfan/pgfan/internal/chunk"
+)
+
+const (
+	// MaxPageChunks is the most chunks that one Read returns.
+	MaxPageChunks = 10_000
+	// A page stops growing at this size, but holds at least one chunk.
+	maxPageBytes = 1 << 20
+)
+
+// Page is consecutive chunks, with the stream as it was in the same snapshot.
+// Its bytes may be shared: don't change them.
+type Page struct {
+	Stream Info
+	// Seq is that of the last chunk. Without chunks, it is where the read began.
+	Seq int64
+	// Chunks are the bytes as they were appended.
+	Chunks [][]byte
+	// Lead is the start of a character that the chunks before this page left
+	// unfinished. Only a text stream can have one.
+	Lead []byte
+}
+
+// Strings shows the chunks as text. In a text stream a split character belongs
+// to the chunk with its last byte. Invalid bytes become U+FFFD.
+func (p *Page) Strings() []string { return chunk.Strings(p.Lead, p.Chunks) }
+
+// Next is the cursor that follows the page.
+func (p *Page) Next() Cursor {
+	return Cursor{Stream: p.Stream.Name, StreamID: p.Stream.ID, After: p.Seq}
+}
+
+// Final reports whether the stream has ended and no chunk follows the page.
+func (p *Page) Final() bool { return p.Stream.Ended() && p.Seq == p.Stream.Seq }
+
+// Read returns up to limit chunks after a cursor, and about 1 MiB at most. A
+// limit of 0 means MaxPageChunks. At the end of the stream the page has no chunks.
+func (s *Store) Read(ctx context.Context, from Cursor, limit int) (*Page, error) {
+	if err := from.Validate(); err != nil {
+		return nil, err
+	}
+	if limit < 0 {
+		return nil, errcode.New(errcode.Invalid, "the limit must not be negative")
+	}
+	if limit == 0 || limit > MaxPageChunks {
+		limit = MaxPageChunks
+	}
+	page := &Page{Seq: from.After}
+	var run chunk.Run
+	err := s.reading(ctx, func(ctx context.Context) error {
+		err := s.pool.QueryRow(ctx, s.sql.readPage, from.Stream, from.After, limit, maxPageBytes).
+			Scan(page.Stream.scanTargets(&run.First, &run.Lead, (*[]byte)(&run.Packed))...)
+		if errors.Is(err, pgx.ErrNoRows) {
+			return nil
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	if err := from.Check(page.Stream); err != nil {
+		return nil, err
+	}
+	if page.Stream.ID == 0 {
+		return nil, errNotFound(from.Stream)
+	}
+	page.Chunks, page.Lead = run.After(nil, from.After, limit, chunk.KindOf(page.Stream.ContentType))
+	page.Chunks = capBytes(page.Chunks)
+	page.Seq += int64(len(page.Chunks))
+	return page, nil
+}
+
+// capBytes cuts a page that one large write has made too long.
+func capBytes(chunks [][]byte) [][]byte {
+	size := 0
+	for i, c := range chunks {
+		if size >= maxPageBytes {
+			return chunks[:i]
+		}
+		size += len(c)
+	}
+	return chunks
+}
+
+// reading runs a query within the readers' share of the pool.
+func (s *Store) reading(ctx context.Context, query func(context.Context) error) error {
+	bounded, cancel := context.WithTimeout(ctx, databaseTimeout)
+	defer cancel()
+	if err := s.readers.Acquire(bounded, 1); err != nil {
+		if ctx.Err() != nil {
+			return errDatabase(err, errcode.RetrySafe)
+		}
+		return errcode.New(errcode.Overloaded, "too many reads are waiting for the database")
+	}
+	defer s.readers.Release(1)
+	if err := query(bounded); err != nil {
+		return errDatabase(err, errcode.RetrySafe)
+	}
+	return nil
+}

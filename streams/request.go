@@ -1,0 +1,141 @@
+package streams
+
+import (
+	"context"
+	"time"
+
+	"github.com/pgfan/pgfan/errcode"
+	"github.com/pgfan/pgfan/internal/chunk"
+)
+
+// requestOverhead is roughly what a queued request holds besides its chunks.
+const requestOverhead = 512
+
+// request is a valid write or deletion on its way through a lane.
+type request struct {
+	Write    // without Chunks, which belong to the caller
+	packed   chunk.Packed
+	count    int
+	deletes  bool
+	queuedAt time.Time
+
+	// The outcome, which a batch that is tried again overwrites.
+	ack Ack
+	err error
+
+	// One of these reports it.
+	settled  chan struct{}
+	done     func(Ack, error)
+	pipeline *Pipeline
+}
+
+func newRequest(w Write) (*request, error) {
+	if err := w.validate(); err != nil {
+		return nil, err
+	}
+	r := &request{Write: w, packed: chunk.Pack(w.Chunks), count: len(w.Chunks)}
+	r.Chunks = nil
+	return r, nil
+}
+
+func newDeletion(stream string) (*request, error) {
+	return &request{Write: Write{Stream: stream}, deletes: true}, ValidateName(stream)
+}
+
+func (r *request) size() int64 { return int64(len(r.packed) + len(r.Reason) + requestOverhead) }
+
+func (r *request) mayCreate() bool { return r.StreamID == 0 && (r.Create || r.count > 0) }
+
+func (r *request) onlyAppends() bool { return r.count > 0 && r.End == "" }
+
+// chunksFor returns the chunks as a stream of that kind stores them.
+func (r *request) chunksFor(kind chunk.Kind) (chunk.Packed, error) {
+	if !r.AsJSON && kind != chunk.JSON {
+		return r.packed, nil
+	}
+	stored := make(chunk.Packed, 0, len(r.packed))
+	i := 0
+	for c := range r.packed.All() {
+		var err error
+		if kind == chunk.JSON {
+			err = chunk.CheckJSON(c)
+		} else {
+			c, err = chunk.FromJSON(kind, c)
+		}
+		if err != nil {
+			return nil, errcode.New(errcode.Invalid, "chunk %d %v", i+1, err)
+		}
+		if len(c) > MaxChunkBytes {
+			return nil, errChunkTooLarge(i, c)
+		}
+		stored = stored.Append(c)
+		i++
+	}
+	return stored, nil
+}
+
+// submit hands r to its lane. Unless it fails, settle is called for r once.
+func (s *Store) submit(ctx context.Context, r *request) error {
+	if err := s.reserve(ctx, r.size()); err != nil {
+		return s.refuse(err)
+	}
+	r.queuedAt = time.Now()
+	if err := s.laneOf(r.Stream).enqueue(r); err != nil {
+		s.release(r.size())
+		return s.refuse(err)
+	}
+	return nil
+}
+
+// reserve waits until the store is running and has room for size more bytes.
+func (s *Store) reserve(ctx context.Context, size int64) error {
+	if err := ctx.Err(); err != nil {
+		return errDatabase(err, errcode.RetrySafe)
+	}
+	if !s.running.Load() || !s.room.TryAcquire(size) {
+		ctx, cancel := context.WithTimeout(ctx, s.config.WaitTimeout)
+		defer cancel()
+		select {
+		case <-s.started:
+		case <-ctx.Done():
+			return errcode.New(errcode.Unavailable, "this host hasn't started; has Run been called?")
+		}
+		if err := s.room.Acquire(ctx, size); err != nil {
+			full := errcode.New(errcode.Overloaded, "the write queue is full, at %d bytes", s.config.QueueBytes)
+			full.Err = err
+			return full
+		}
+	}
+	s.queued.Add(size)
+	return nil
+}
+
+func (s *Store) release(size int64) {
+	s.queued.Add(-size)
+	s.room.Release(size)
+}
+
+func (s *Store) refuse(err error) error {
+	s.metrics.failures.WithLabelValues(string(errcode.From(err).Code)).Inc()
+	return err
+}
+
+// settle reports the outcome of each request.
+func (s *Store) settle(requests []*request) {
+	now := time.Now()
+	var size int64
+	for _, r := range requests {
+		size += r.size()
+		if r.err != nil {
+			r.ack, r.err = Ack{}, s.refuse(r.err)
+		} else if r.count > 0 {
+			s.metrics.latency.Observe(now.Sub(r.queuedAt).Seconds())
+		}
+		if r.done != nil {
+			r.done(r.ack, r.err)
+		} else {
+			close(r.settled)
+		}
+	}
+	s.release(size)
+}

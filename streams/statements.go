@@ -1,0 +1,46 @@
+package streams
+
+import (
+	"github.com/jackc/pgx/v5/pgtype/zeronull"
+
+	"github.com/pgfan/pgfan/internal/schema"
+)
+
+// statements call the functions that the migrations define.
+type statements struct {
+	lock, loadProducers, insertRuns, saveProducers, end, delete, announce string
+	inspect, list, readPage, tails, sweep                                 string
+}
+
+const infoColumns = `(stream).name, (stream).id, (stream).content_type, (stream).head, (stream).trimmed_seq,
+	(stream).status, (stream).reason, (stream).created_at, (stream).ended_at, (stream).partial`
+
+// scanTargets matches infoColumns.
+func (i *Info) scanTargets(more ...any) []any {
+	return append([]any{
+		&i.Name, &i.ID, &i.ContentType, &i.Seq, &i.TrimmedSeq,
+		(*string)(&i.Status), (*zeronull.Text)(&i.Reason), &i.CreatedAt, (*zeronull.Timestamptz)(&i.EndedAt), &i.Partial,
+	}, more...)
+}
+
+func newStatements(in schema.Name) statements {
+	return statements{
+		lock: in.SQL(`select ` + infoColumns + `, n, locked, created, server_start,
+			coalesce((stream).producer_id, ''), coalesce((stream).producer_epoch, 0), coalesce((stream).producer_seq, 0)
+			from pgfan._lock_streams($1::text[], $2::text[], $3::boolean)`),
+		loadProducers: in.SQL(`select n, epoch, seq from pgfan._load_producers($1::text[], $2::text[])`),
+		insertRuns: in.SQL(`select pgfan._insert_runs($1::timestamptz[], $2::bigint[], $3::bigint[], $4::integer[],
+			$5::bytea[], $6::bytea[], $7::bytea[], $8::text[], $9::bigint[], $10::bigint[])`),
+		saveProducers: in.SQL(`select pgfan._save_producers($1::bigint[], $2::text[], $3::bigint[], $4::bigint[])`),
+		end: in.SQL(`select count(pgfan._end_stream(id, status, reason))
+			from unnest($1::bigint[], $2::text[], $3::text[]) as ending (id, status, reason)`),
+		delete:   in.SQL(`select pgfan._delete_streams($1::bigint[])`),
+		announce: in.SQL(`select pgfan._announce($1::text, $2::bigint, $3::boolean)`),
+
+		inspect:  in.SQL(`select ` + infoColumns + `, n from pgfan._inspect($1::text[])`),
+		list:     in.SQL(`select ` + infoColumns + ` from pgfan._list($1::text, $2::text, $3::integer) stream`),
+		readPage: in.SQL(`select ` + infoColumns + `, coalesce(first_seq, 0), lead, chunks from pgfan._read_page($1::text, $2::bigint, $3::integer, $4::integer)`),
+		tails:    in.SQL(`select n, first_seq, chunk_count, lead, chunks from pgfan._tails($1::bigint[], $2::bigint[], $3::integer, $4::integer)`),
+		sweep:    in.SQL(`select pgfan._sweep_deleted($1::integer)`),
+	}
+}

@@ -1,0 +1,125 @@
+package streams
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"hash/maphash"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/sync/semaphore"
+	"golang.org/x/time/rate"
+
+	"github.com/pgfan/pgfan/internal/feed"
+	"github.com/pgfan/pgfan/internal/schema"
+	"github.com/pgfan/pgfan/notifier"
+)
+
+// databaseTimeout bounds one batch or one read, with the wait for a connection.
+const databaseTimeout = 10 * time.Second
+
+// Config configures a Store. The zero value is ready to use.
+type Config struct {
+	// Schema is where the migrations were applied. The default is "pgfan".
+	Schema string
+	// Notifier tells other hosts about commits. Without one they have to poll.
+	Notifier *notifier.Notifier
+	// Lanes is how many batches may be committing at once. The default is one
+	// for every eight connections of the pool, from 1 to 8.
+	Lanes int
+	// QueueBytes bounds the writes that wait for their commit. Beyond it a write
+	// waits for room. The default is 64 MiB, and the least is 16 MiB.
+	QueueBytes int64
+	// WaitTimeout is how long a write may wait for room in the queue, or for a
+	// stream that another transaction holds. The default is 10 s.
+	WaitTimeout time.Duration
+	// Logger defaults to slog.Default().
+	Logger *slog.Logger
+	// Metrics is where to register metrics. By default they go nowhere.
+	Metrics prometheus.Registerer
+}
+
+// Store writes and reads streams.
+type Store struct {
+	pool    *pgxpool.Pool
+	config  Config
+	sql     statements
+	metrics metrics
+	// failureLog keeps an outage from flooding the log.
+	failureLog rate.Sometimes
+
+	lanes    []*lane
+	laneSeed maphash.Seed
+	room     *semaphore.Weighted // bytes left in the queue
+	queued   atomic.Int64        // bytes taken from room
+
+	// Each takes a share of the pool, so that neither can starve the lanes.
+	waiters, readers *semaphore.Weighted
+
+	started   chan struct{}
+	running   atomic.Bool
+	watcher   *txWatcher
+	observers atomic.Pointer[[]func([]feed.Commit)]
+}
+
+// New returns a Store. Its reads and its Tx methods work at once; its other
+// writes wait for Run.
+func New(pool *pgxpool.Pool, config Config) (*Store, error) {
+	name, err := schema.Parse(config.Schema)
+	if err != nil {
+		return nil, err
+	}
+	connections := int64(pool.Stat().MaxConns())
+	config.Lanes = cmp.Or(config.Lanes, int(min(max(connections/8, 1), 8)))
+	config.QueueBytes = cmp.Or(config.QueueBytes, 64<<20)
+	config.WaitTimeout = cmp.Or(config.WaitTimeout, 10*time.Second)
+	config.Logger = cmp.Or(config.Logger, slog.Default())
+	if config.Lanes < 0 || config.WaitTimeout < 0 || config.QueueBytes < 2*MaxWriteBytes {
+		return nil, errors.New("streams: Lanes and WaitTimeout must not be negative, and QueueBytes must be 16 MiB or more")
+	}
+
+	s := &Store{
+		pool:       pool,
+		config:     config,
+		sql:        newStatements(name),
+		failureLog: rate.Sometimes{Interval: 5 * time.Second},
+		laneSeed:   maphash.MakeSeed(),
+		room:       semaphore.NewWeighted(config.QueueBytes),
+		waiters:    semaphore.NewWeighted(max(connections/8, 1)),
+		readers:    semaphore.NewWeighted(max(connections/4, 1)),
+		started:    make(chan struct{}),
+	}
+	s.metrics = newMetrics(config.Metrics, &s.queued)
+	s.watcher = newTxWatcher(s)
+	s.observers.Store(new([]func([]feed.Commit)))
+	for range config.Lanes {
+		s.lanes = append(s.lanes, newLane(s))
+	}
+	return s, nil
+}
+
+// Run commits writes until ctx ends. Then it refuses new ones, finishes those
+// that are queued, and returns nil. A Store runs only once.
+func (s *Store) Run(ctx context.Context) error {
+	if s.running.Swap(true) {
+		return errors.New("streams: Run was called twice")
+	}
+	var wg sync.WaitGroup
+	for _, l := range s.lanes {
+		wg.Go(func() { l.run(ctx) })
+	}
+	wg.Go(func() { s.watcher.run(ctx) })
+	wg.Go(func() { s.sweep(ctx) })
+	close(s.started)
+	wg.Wait()
+	return nil
+}
+
+func (s *Store) laneOf(stream string) *lane {
+	return s.lanes[maphash.String(s.laneSeed, stream)%uint64(len(s.lanes))]
+}

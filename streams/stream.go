@@ -1,0 +1,87 @@
+package streams
+
+import (
+	"time"
+
+	"github.com/pgfan/pgfan/errcode"
+)
+
+// Limits that hold on every interface.
+const (
+	MaxNameBytes   = 255
+	MaxChunkBytes  = 1 << 20
+	MaxWriteBytes  = 8 << 20
+	MaxWriteChunks = 100_000
+	MaxReasonBytes = 4096
+	MaxSeq         = 1<<53 - 1 // so that JavaScript holds it exactly
+)
+
+// DefaultContentType is given to a stream that is created without one.
+const DefaultContentType = "text/plain"
+
+// Status is Open until the stream ends, and then never changes.
+type Status string
+
+// The statuses of a stream.
+const (
+	Open      Status = "open"
+	Completed Status = "completed"
+	Failed    Status = "failed"
+	Cancelled Status = "cancelled"
+	Abandoned Status = "abandoned"
+)
+
+// Info describes a stream at one moment.
+type Info struct {
+	Name string `json:"name"`
+	// ID tells the stream from an earlier, deleted one of the same name.
+	ID          int64  `json:"id"`
+	ContentType string `json:"contentType"`
+	// Seq is that of the newest chunk, or 0.
+	Seq int64 `json:"seq"`
+	// TrimmedSeq is that of the last chunk that has been removed, or 0.
+	TrimmedSeq int64     `json:"trimmedSeq,omitzero"`
+	Status     Status    `json:"status"`
+	Reason     string    `json:"reason,omitzero"`
+	CreatedAt  time.Time `json:"createdAt"`
+	EndedAt    time.Time `json:"endedAt,omitzero"`
+	// Partial is the unfinished character that a text stream ends with, if any.
+	Partial []byte `json:"-"`
+}
+
+// Ended reports whether the stream has its final status.
+func (i Info) Ended() bool { return i.Status != Open && i.Status != "" }
+
+// Cursor is a place in a stream.
+type Cursor struct {
+	Stream string
+	// StreamID, if set, refuses a later stream of the same name.
+	StreamID int64
+	// After is the seq of the last chunk already read. 0 is the start.
+	After int64
+}
+
+// Validate checks what can be checked without the database.
+func (c Cursor) Validate() error {
+	if err := ValidateName(c.Stream); err != nil {
+		return err
+	}
+	if c.After < 0 || c.After > MaxSeq || c.StreamID < 0 {
+		return errcode.New(errcode.Invalid, "after and the stream id must be whole numbers from 0 to %d", MaxSeq)
+	}
+	return nil
+}
+
+// Check returns nil if c is a place in the stream that info describes. The zero
+// Info stands for a missing stream, whose start is the only place it has.
+func (c Cursor) Check(info Info) error {
+	switch {
+	case c.StreamID != 0 && c.StreamID != info.ID, info.ID == 0 && c.After > 0:
+		return errGone(c.Stream, info.ID)
+	case c.After > info.Seq:
+		return errcode.New(errcode.Invalid, "after %d is past the end of stream %q, at %d", c.After, c.Stream, info.Seq)
+	case c.After < info.TrimmedSeq:
+		return errcode.New(errcode.Gone, "stream %q was trimmed up to seq %d", c.Stream, info.TrimmedSeq)
+	}
+	return nil
+}

@@ -1,0 +1,84 @@
+package streams
+
+import (
+	"context"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/pgfan/pgfan/errcode"
+)
+
+// WriteTx does w inside tx, so that a rollback leaves nothing behind. The Ack
+// holds only if tx commits. A write that the stream refuses leaves tx usable.
+//
+// The stream stays locked until tx ends, and its other writers wait: keep tx
+// short, and take several streams in a fixed order. Above READ COMMITTED the
+// error may wrap a serialization failure, after which tx must be retried whole.
+//
+// A running Store announces the write through its Notifier once tx has
+// committed. One that isn't running sends a NOTIFY inside tx.
+func (s *Store) WriteTx(ctx context.Context, tx pgx.Tx, w Write) (Ack, error) {
+	r, err := newRequest(w)
+	if err != nil {
+		return Ack{}, err
+	}
+	return s.applyIn(ctx, tx, r)
+}
+
+// AppendTx is Append inside tx. See WriteTx.
+func (s *Store) AppendTx(ctx context.Context, tx pgx.Tx, stream string, chunks ...[]byte) (int64, error) {
+	ack, err := s.WriteTx(ctx, tx, Write{Stream: stream, Chunks: chunks})
+	return ack.Seq, err
+}
+
+// CloseTx is Close inside tx. See WriteTx.
+func (s *Store) CloseTx(ctx context.Context, tx pgx.Tx, stream string, status Status, reason string) error {
+	_, err := s.WriteTx(ctx, tx, closing(stream, status, reason))
+	return err
+}
+
+// DeleteTx is Delete inside tx. See WriteTx.
+func (s *Store) DeleteTx(ctx context.Context, tx pgx.Tx, stream string) error {
+	r, err := newDeletion(stream)
+	if err == nil {
+		_, err = s.applyIn(ctx, tx, r)
+	}
+	return err
+}
+
+func (s *Store) applyIn(ctx context.Context, tx pgx.Tx, r *request) (Ack, error) {
+	e := newEntry(r.Stream)
+	entries := []*entry{&e}
+	e.requests = []*request{r}
+	if err := s.lockAndPlan(ctx, tx, new(pgx.Batch), entries, true); err != nil {
+		return Ack{}, errDatabase(err, errcode.RetrySafe)
+	}
+	if r.err != nil {
+		return Ack{}, r.err
+	}
+	if !e.wrote() && e.verdict == decided {
+		return r.ack, nil
+	}
+
+	b := new(pgx.Batch)
+	s.queueWrites(b, entries)
+	if commit := e.hint(); s.watcher.accepting() {
+		b.Queue(`select pg_current_xact_id()::text`).QueryRow(func(row pgx.Row) error {
+			var xid string
+			err := row.Scan(&xid)
+			if err == nil {
+				s.watcher.watch(xid, commit)
+			}
+			return err
+		})
+	} else {
+		b.Queue(s.sql.announce, e.name, commit.Hint.Seq, commit.Hint.Changed)
+	}
+	if err := tx.SendBatch(ctx, b).Close(); err != nil {
+		return Ack{}, errDatabase(err, errcode.RetrySafe)
+	}
+	if e.verdict != decided {
+		return Ack{}, errcode.New(errcode.Unavailable, "stream %q changed while it was locked, so the transaction must be rolled back", e.name)
+	}
+	return r.ack, nil
+}

@@ -1,0 +1,114 @@
+package streams
+
+import (
+	"regexp"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/pgfan/pgfan/errcode"
+)
+
+const maxLabelBytes = 255 // of a content type or a producer id
+
+// ValidateName returns an error that says why name can't name a stream, or nil.
+func ValidateName(name string) error {
+	if problem := nameProblem(name); problem != "" {
+		return errcode.New(errcode.Invalid, "stream name %.64q %s", name, problem)
+	}
+	return nil
+}
+
+func nameProblem(name string) string {
+	switch {
+	case name == "":
+		return "is empty"
+	case len(name) > MaxNameBytes:
+		return "is longer than 255 bytes"
+	case !utf8.ValidString(name):
+		return "is not valid UTF-8"
+	case strings.ContainsFunc(name, unicode.IsControl):
+		return "holds a control character"
+	case strings.Contains(name, "*"):
+		return "holds *"
+	case name == "__ds" || strings.HasPrefix(name, "__ds/"):
+		return "starts with the reserved segment __ds"
+	}
+	for segment := range strings.SplitSeq(name, "/") {
+		if segment == "" || segment == "." || segment == ".." {
+			return "has an empty, . or .. segment"
+		}
+	}
+	return ""
+}
+
+var validContentType = regexp.MustCompile(`^ *[A-Za-z0-9!#$&^_.+-]+/[A-Za-z0-9!#$&^_.+-]+ *(;[ -~]*)?$`)
+
+// validate checks all that doesn't depend on the stream, so that nothing which
+// PostgreSQL would refuse ever joins a batch.
+func (w *Write) validate() error {
+	if err := (Cursor{Stream: w.Stream, StreamID: w.StreamID}).Validate(); err != nil {
+		return err
+	}
+	if w.ContentType != "" && (len(w.ContentType) > maxLabelBytes || !validContentType.MatchString(w.ContentType)) {
+		return errcode.New(errcode.Invalid, "content type %.64q is not like text/plain", w.ContentType)
+	}
+	if len(w.Chunks) == 0 && w.End == "" && (!w.Create || w.Producer != Producer{}) {
+		return errcode.New(errcode.Invalid, "there is no chunk to append")
+	}
+	if err := w.validateSize(); err != nil {
+		return err
+	}
+	if err := w.validateEnd(); err != nil {
+		return err
+	}
+	return w.Producer.validate()
+}
+
+func (w *Write) validateSize() error {
+	if len(w.Chunks) > MaxWriteChunks {
+		return errcode.New(errcode.TooLarge, "the write has %d chunks, and the limit is %d", len(w.Chunks), MaxWriteChunks)
+	}
+	total := 0
+	for i, c := range w.Chunks {
+		if len(c) > MaxChunkBytes && !w.AsJSON {
+			return errChunkTooLarge(i, c)
+		}
+		total += len(c)
+	}
+	if total > MaxWriteBytes {
+		return errcode.New(errcode.TooLarge, "the write has %d bytes, and the limit is %d", total, MaxWriteBytes)
+	}
+	return nil
+}
+
+func (w *Write) validateEnd() error {
+	switch w.End {
+	case "", Completed, Failed, Cancelled, Abandoned:
+	default:
+		return errcode.New(errcode.Invalid, "status %.64q is not completed, failed, cancelled or abandoned", w.End)
+	}
+	switch {
+	case w.Reason != "" && w.End == "":
+		return errcode.New(errcode.Invalid, "a reason needs a status to end the stream with")
+	case len(w.Reason) > MaxReasonBytes:
+		return errcode.New(errcode.TooLarge, "the reason has %d bytes, and the limit is %d", len(w.Reason), MaxReasonBytes)
+	case !storableText(w.Reason):
+		return errcode.New(errcode.Invalid, "the reason must be UTF-8 without NUL")
+	}
+	return nil
+}
+
+func (p Producer) validate() error {
+	switch {
+	case p == Producer{}:
+		return nil
+	case p.ID == "" || len(p.ID) > maxLabelBytes || !storableText(p.ID):
+		return errcode.New(errcode.Invalid, "a producer id must be 1 to %d bytes of UTF-8 without NUL", maxLabelBytes)
+	case min(p.Epoch, p.Seq) < 0 || max(p.Epoch, p.Seq) > MaxSeq:
+		return errcode.New(errcode.Invalid, "a producer's epoch and seq must be whole numbers from 0 to %d", MaxSeq)
+	}
+	return nil
+}
+
+func storableText(s string) bool { return utf8.ValidString(s) && !strings.Contains(s, "\x00") }

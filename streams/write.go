@@ -1,0 +1,112 @@
+package streams
+
+import (
+	"context"
+
+	"github.com/pgfan/pgfan/errcode"
+)
+
+// Write is one atomic change to a stream. It can create the stream, append to
+// it and end it, in that order.
+type Write struct {
+	Stream string
+	// StreamID, if set, makes the write fail with Gone unless the stream has that id.
+	StreamID int64
+	// ContentType is given to a stream that the write creates, and must match one
+	// that exists. Empty means DefaultContentType for the first, and anything for the second.
+	ContentType string
+	// Create creates a missing stream even without Chunks, which always do.
+	Create bool
+	// Chunks are copied before the call returns.
+	Chunks [][]byte
+	// AsJSON says that each chunk is a JSON value, to be read as the stream's
+	// content type directs: a string for text, itself for JSON, else a base64 string.
+	AsJSON bool
+	// Producer, if set, makes the write idempotent.
+	Producer Producer
+	// End, if set, is the status that the stream ends with. Ending a stream
+	// again with the status it has succeeds as a duplicate.
+	End    Status
+	Reason string
+}
+
+// Producer numbers one writer's writes to one stream, so that a repeat is stored
+// once and a write can't overtake a lost one.
+type Producer struct {
+	ID string `json:"id"`
+	// Epoch rises when the writer restarts, which fences its former self.
+	Epoch int64 `json:"epoch"`
+	// Seq counts writes, not chunks, from 0 in each epoch.
+	Seq int64 `json:"seq"`
+}
+
+// Ack says that a write is committed.
+type Ack struct {
+	StreamID int64
+	// Seq is that of the write's last chunk. For a duplicate or a write without
+	// chunks, it is that of the stream's.
+	Seq int64
+	// Created says that this write created the stream.
+	Created bool
+	// Duplicate says that the write had been done before, and did nothing now.
+	Duplicate bool
+}
+
+// Write commits w and waits for the outcome. If ctx ends first, w may still commit.
+func (s *Store) Write(ctx context.Context, w Write) (Ack, error) {
+	r, err := newRequest(w)
+	if err != nil {
+		return Ack{}, s.refuse(err)
+	}
+	return s.await(ctx, r)
+}
+
+// Append adds chunks to a stream, creating it if it is missing, and returns the
+// last chunk's seq.
+func (s *Store) Append(ctx context.Context, stream string, chunks ...[]byte) (int64, error) {
+	ack, err := s.Write(ctx, Write{Stream: stream, Chunks: chunks})
+	return ack.Seq, err
+}
+
+// Create makes sure that an open stream of this content type exists, and returns its id.
+func (s *Store) Create(ctx context.Context, stream, contentType string) (int64, error) {
+	ack, err := s.Write(ctx, Write{Stream: stream, ContentType: contentType, Create: true})
+	return ack.StreamID, err
+}
+
+// Close ends a stream with a status, Completed if empty, and an optional reason.
+func (s *Store) Close(ctx context.Context, stream string, status Status, reason string) error {
+	_, err := s.Write(ctx, closing(stream, status, reason))
+	return err
+}
+
+func closing(stream string, status Status, reason string) Write {
+	if status == "" {
+		status = Completed
+	}
+	return Write{Stream: stream, End: status, Reason: reason}
+}
+
+// Delete removes a stream and frees its name. Its readers get Gone.
+func (s *Store) Delete(ctx context.Context, stream string) error {
+	r, err := newDeletion(stream)
+	if err != nil {
+		return s.refuse(err)
+	}
+	_, err = s.await(ctx, r)
+	return err
+}
+
+func (s *Store) await(ctx context.Context, r *request) (Ack, error) {
+	settled := make(chan struct{})
+	r.settled = settled
+	if err := s.submit(ctx, r); err != nil {
+		return Ack{}, err
+	}
+	select {
+	case <-settled:
+		return r.ack, r.err
+	case <-ctx.Done():
+		return Ack{}, errDatabase(ctx.Err(), errcode.RetryIdempotent)
+	}
+}
