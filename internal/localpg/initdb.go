@@ -21,8 +21,13 @@ func (s *Server) createCluster(ctx context.Context) error {
 	}
 	defer closeAll(lock)
 
-	password := rand.Text()
-	if err := s.folder.write(passwordName, password); err != nil {
+	// An existing password may still open a cluster that was moved aside.
+	password, err := s.folder.password()
+	if errors.Is(err, fs.ErrNotExist) {
+		password = rand.Text()
+		err = s.folder.write(passwordName, password)
+	}
+	if err != nil {
 		return err
 	}
 	staging := s.folder.path(stagingName)

@@ -68,7 +68,7 @@ func (s *Server) launch(ctx context.Context) error {
 		return errors.Join(err, p.stop())
 	}
 	s.postmaster = p
-	s.monitors.Go(func() { s.monitor(p) })
+	go s.monitor(p)
 	return nil
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"net/url"
 	"sync"
 	"time"
 )
@@ -46,7 +47,6 @@ type Server struct {
 	postmaster *process   // nil while halted
 	stopped    bool
 	stopErr    error
-	monitors   sync.WaitGroup
 }
 
 // Start returns once PostgreSQL accepts connections. ctx bounds only the start:
@@ -108,7 +108,7 @@ func (s *Server) start(ctx context.Context, source binarySource) error {
 
 // URL returns the superuser's connection URL, password included.
 func (s *Server) URL() string {
-	return fmt.Sprintf("postgres://%s:%s@%s:%d/postgres?sslmode=disable", superuser, s.password, loopback, s.port)
+	return fmt.Sprintf("postgres://%s@%s:%d/postgres?sslmode=disable", url.UserPassword(superuser, s.password), loopback, s.port)
 }
 
 // URLFile returns the path of a file that holds URL and that only this user can
@@ -134,7 +134,6 @@ func (s *Server) Err() error {
 // A shutdown that takes over ten seconds is forced, and reported as an error.
 // Later calls return the first one's result.
 func (s *Server) Stop() error {
-	defer s.monitors.Wait()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if !s.stopped {

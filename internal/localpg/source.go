@@ -129,6 +129,9 @@ func openToAll(dir string) error {
 			return err
 		}
 		readAndRun := info.Mode() & 0o500
-		return os.Chmod(path, info.Mode()|readAndRun>>3|readAndRun>>6)
+		if mode := info.Mode() | readAndRun>>3 | readAndRun>>6; mode != info.Mode() {
+			return os.Chmod(path, mode)
+		}
+		return nil // the cache may be on a read-only image
 	})
 }
