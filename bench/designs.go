@@ -1,0 +1,142 @@
+package bench
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/pgfan/pgfan"
+	"github.com/pgfan/pgfan/internal/chunk"
+	"github.com/pgfan/pgfan/notifier"
+	"github.com/pgfan/pgfan/streams"
+)
+
+// A sender appends one chunk, which should get the given seq. Unless it returns
+// an error, it calls acked once the chunk is committed, or has failed to be.
+type sender func(ctx context.Context, to *stream, seq int64, data []byte, acked func(streams.Ack, error)) error
+
+// design is one way to write and announce. All share the tables and the readers.
+type design struct {
+	name      string
+	poolSizes []int // the best of these is measured
+	inFlight  int   // for each writer
+	open      func(context.Context, *workload, *pgxpool.Pool) (sender, error)
+}
+
+var designs = []design{
+	{"trigger", []int{2, 4, 8, 16, 32, 64}, 1, openTrigger},
+	{"batched-notify", []int{8, 16, 32, 64}, 1, openBatchedNotify},
+	{"group-commit", []int{8, 16, 32}, 1, openGroupCommit},
+	{"pgfan", []int{hostPoolSize}, 1, openPgfan},
+	{"pgfan-pipelined", []int{hostPoolSize}, 8, openPipelined},
+}
+
+// The triggers send pgfan's hints. Their topics are built in, so that a baseline
+// pays for no lookup.
+const (
+	rowTrigger = `
+create function pgfan.notify_row() returns trigger language plpgsql as $$ begin
+    perform pg_notify('@channel@', '1 0 ' || to_hex(('%s'::bigint[])[new.stream_id]) || ':' || to_hex(new.first_seq));
+    return null;
+end $$;
+create trigger notify after insert on pgfan.runs for each row execute function pgfan.notify_row()`
+
+	statementTrigger = `
+create function pgfan.notify_rows() returns trigger language plpgsql as $$ begin
+    perform pg_notify('@channel@', '1 0 ' || string_agg(
+        to_hex(('%s'::bigint[])[stream_id]) || ':' || to_hex(first_seq + chunk_count - 1), ' '))
+    from inserted group by stream_id / 250;
+    return null;
+end $$;
+create trigger notify after insert on pgfan.runs referencing new table as inserted
+for each statement execute function pgfan.notify_rows()`
+)
+
+func (w *workload) addTrigger(ctx context.Context, definition string) error {
+	topics := make([]string, len(w.streams))
+	for _, s := range w.streams {
+		topics[s.id-1] = strconv.FormatInt(int64(s.topic), 10)
+	}
+	_, err := w.scratch.admin.Exec(ctx, fmt.Sprintf(w.scratch.schema.SQL(definition), "{"+strings.Join(topics, ",")+"}"))
+	return err
+}
+
+// insertEach is a transaction per chunk at its cheapest: one INSERT, with no
+// lock and no read, since each writer knows its stream's next seq.
+func insertEach(w *workload, pool *pgxpool.Pool, committed func(notifier.Hint)) sender {
+	insert := w.scratch.schema.SQL(`insert into pgfan.runs (stream_id, first_seq, chunk_count, chunks) values ($1, $2, 1, $3)`)
+	return func(ctx context.Context, to *stream, seq int64, data []byte, acked func(streams.Ack, error)) error {
+		if _, err := pool.Exec(ctx, insert, to.id, seq, []byte(chunk.Pack([][]byte{data}))); err != nil {
+			return err
+		}
+		committed(notifier.Hint{Topic: to.topic, Seq: seq})
+		acked(streams.Ack{Seq: seq}, nil)
+		return nil
+	}
+}
+
+func openTrigger(ctx context.Context, w *workload, pool *pgxpool.Pool) (sender, error) {
+	return insertEach(w, pool, func(notifier.Hint) {}), w.addTrigger(ctx, rowTrigger)
+}
+
+func openBatchedNotify(ctx context.Context, w *workload, pool *pgxpool.Pool) (sender, error) {
+	// With a pool of its own, a flush doesn't queue behind a thousand writers.
+	flushes, err := w.scratch.connect(ctx, 1)
+	if err != nil {
+		return nil, err
+	}
+	n, err := notifier.New(flushes, notifier.Config{Schema: string(w.scratch.schema)})
+	if err != nil {
+		return nil, err
+	}
+	w.scratch.start(ctx, n.Run)
+	return insertEach(w, pool, func(hint notifier.Hint) { n.Notify(hint) }), nil
+}
+
+func openGroupCommit(ctx context.Context, w *workload, pool *pgxpool.Pool) (sender, error) {
+	store, err := streams.New(pool, streams.Config{Schema: string(w.scratch.schema)})
+	if err != nil {
+		return nil, err
+	}
+	w.scratch.start(ctx, store.Run)
+	return appendAndWait(store), w.addTrigger(ctx, statementTrigger)
+}
+
+func openPgfan(ctx context.Context, w *workload, pool *pgxpool.Pool) (sender, error) {
+	host, err := startHost(ctx, w.scratch, pool)
+	if err != nil {
+		return nil, err
+	}
+	return appendAndWait(host.Streams()), nil
+}
+
+func openPipelined(ctx context.Context, w *workload, pool *pgxpool.Pool) (sender, error) {
+	host, err := startHost(ctx, w.scratch, pool)
+	if err != nil {
+		return nil, err
+	}
+	pipeline := host.Streams().Pipeline()
+	return func(ctx context.Context, to *stream, _ int64, data []byte, acked func(streams.Ack, error)) error {
+		return pipeline.Submit(ctx, streams.Write{Stream: to.name, Chunks: [][]byte{data}}, acked)
+	}, nil
+}
+
+func appendAndWait(store *streams.Store) sender {
+	return func(ctx context.Context, to *stream, _ int64, data []byte, acked func(streams.Ack, error)) error {
+		seq, err := store.Append(ctx, to.name, data)
+		acked(streams.Ack{Seq: seq}, err)
+		return nil
+	}
+}
+
+func startHost(ctx context.Context, s *scratch, pool *pgxpool.Pool) (*pgfan.Host, error) {
+	host, err := pgfan.New(pool, pgfan.Config{Schema: string(s.schema)})
+	if err != nil {
+		return nil, err
+	}
+	s.start(ctx, host.Run)
+	return host, host.WaitReady(ctx)
+}

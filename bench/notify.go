@@ -1,0 +1,135 @@
+package bench
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgxpool"
+)
+
+// hostPoolSize is what pgfan serve uses.
+const hostPoolSize = 16
+
+// Options configures a benchmark. The zero value is the published workload.
+type Options struct {
+	// Duration is how long each row is measured. The default is 10 s.
+	Duration time.Duration
+	// Streams is how many streams there are. The default is 1,000.
+	Streams int
+	// Rows picks rows by name. The default is all.
+	Rows []string
+	// Progress, if set, is told what is running and how much is done, from 0 to 1.
+	Progress func(step string, done float64)
+}
+
+// NotifyRows returns the names of the rows that Notify has.
+func NotifyRows() []string {
+	names := make([]string, len(designs))
+	for i, d := range designs {
+		names[i] = d.name
+	}
+	return names
+}
+
+// Notify compares ways to get chunks from writers to readers on a second host.
+// Both hosts are in this process, and share nothing but the database.
+func Notify(ctx context.Context, database *pgxpool.Config, options Options) (*Report, error) {
+	options.Duration = cmp.Or(options.Duration, 10*time.Second)
+	options.Streams = cmp.Or(options.Streams, 1000)
+	if options.Progress == nil {
+		options.Progress = func(string, float64) {}
+	}
+	b := &notifyBench{database: database, options: options, trial: min(options.Duration/5, 2*time.Second)}
+	report := &Report{Workload: fmt.Sprintf(
+		"%s streams, %d-byte chunks, one writer each, and one reader each on a second host", thousands(int64(options.Streams)), chunkSize)}
+
+	var spare int
+	err := inScratch(ctx, database, func(s *scratch) (err error) {
+		spare, err = s.survey(ctx, report)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	chosen := b.choose(spare)
+	for _, d := range chosen {
+		result, err := b.measureAtBestPool(ctx, d)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", d.name, err)
+		}
+		report.Results = append(report.Results, result)
+	}
+	return report, nil
+}
+
+type notifyBench struct {
+	database    *pgxpool.Config
+	options     Options
+	trial       time.Duration // for trying one pool size
+	done, total time.Duration // of measuring
+}
+
+// choose returns the rows to run, without the pool sizes that the server has no room for.
+func (b *notifyBench) choose(spareConnections int) []design {
+	const readerConnections = 10
+	var chosen []design
+	for _, d := range designs {
+		if len(b.options.Rows) > 0 && !slices.Contains(b.options.Rows, d.name) {
+			continue
+		}
+		for len(d.poolSizes) > 1 && d.poolSizes[len(d.poolSizes)-1] > spareConnections-readerConnections {
+			d.poolSizes = d.poolSizes[:len(d.poolSizes)-1]
+		}
+		if b.total += b.options.Duration; len(d.poolSizes) > 1 {
+			b.total += b.trial * time.Duration(len(d.poolSizes))
+		}
+		chosen = append(chosen, d)
+	}
+	return chosen
+}
+
+func (b *notifyBench) measureAtBestPool(ctx context.Context, d design) (Result, error) {
+	best := Result{PoolSize: d.poolSizes[0]}
+	for _, size := range d.poolSizes {
+		if len(d.poolSizes) == 1 {
+			break
+		}
+		trial, err := b.measure(ctx, d, size, b.trial, fmt.Sprintf("%s: trying a pool of %d", d.name, size))
+		if err != nil || trial.Lost > 0 {
+			return trial, err
+		}
+		if trial.PerSecond > best.PerSecond {
+			best = trial
+		}
+	}
+	return b.measure(ctx, d, best.PoolSize, b.options.Duration, d.name+": measuring")
+}
+
+func (b *notifyBench) measure(ctx context.Context, d design, poolSize int, duration time.Duration, step string) (result Result, err error) {
+	progress := func(elapsed time.Duration) {
+		b.options.Progress(step, float64(b.done+min(elapsed, duration))/float64(b.total))
+	}
+	progress(0)
+	err = inScratch(ctx, b.database, func(s *scratch) error {
+		w, err := newWorkload(ctx, s, b.options.Streams)
+		if err != nil {
+			return err
+		}
+		pool, err := s.connect(ctx, poolSize)
+		if err != nil {
+			return err
+		}
+		send, err := d.open(ctx, w, pool)
+		if err != nil {
+			return err
+		}
+		result, err = w.run(ctx, send, d.inFlight, duration, progress)
+		return err
+	})
+	b.done += duration
+	result.Name, result.PoolSize = d.name, poolSize
+	return result, err
+}

@@ -1,0 +1,81 @@
+package bench
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+)
+
+// Report is the outcome of one benchmark.
+type Report struct {
+	Workload string `json:"workload"`
+	Postgres string `json:"postgres"`
+	CPUs     int    `json:"cpus"`
+	Fsync    bool   `json:"fsync"`
+	// CommitMs is the median time of a one-row commit with nothing else running.
+	CommitMs float64  `json:"commitMs"`
+	Results  []Result `json:"results"`
+}
+
+// Result is one row.
+type Result struct {
+	Name      string  `json:"name"`
+	PerSecond float64 `json:"perSecond"`
+	// The latencies run from the append call to the reader.
+	P50Ms float64 `json:"p50Ms"`
+	P99Ms float64 `json:"p99Ms"`
+	Acked int64   `json:"acked"`
+	// Lost counts acked chunks that didn't reach their reader once and in order.
+	Lost     int64 `json:"lost"`
+	PoolSize int   `json:"poolSize"`
+}
+
+// Check returns an error for each row that lost a chunk.
+func (r *Report) Check() error {
+	var errs []error
+	for _, row := range r.Results {
+		if row.Lost > 0 {
+			errs = append(errs, fmt.Errorf("%s: %d of %d acked chunks did not arrive once and in order", row.Name, row.Lost, row.Acked))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// String draws the results as a table, with ratios to the first row.
+func (r *Report) String() string {
+	const barWidth = 24
+	var out strings.Builder
+	fsync := "fsync on"
+	if !r.Fsync {
+		fsync = "FSYNC OFF, so these figures say nothing about durable writes"
+	}
+	fmt.Fprintf(&out, "%s\nPostgreSQL %s, %s, %.2f ms a commit; %d CPUs here\n\n", r.Workload, r.Postgres, fsync, r.CommitMs, r.CPUs)
+	fmt.Fprintf(&out, "%-16s %9s %7s %8s %8s %5s %5s\n", "", "chunks/s", "ratio", "p50 ms", "p99 ms", "pool", "lost")
+	fastest := 0.0
+	for _, row := range r.Results {
+		fastest = max(fastest, row.PerSecond)
+	}
+	for _, row := range r.Results {
+		fmt.Fprintf(&out, "%-16s %9s %6.1fx %8.1f %8.1f %5d %5d  %s\n", row.Name, thousands(int64(row.PerSecond)),
+			row.PerSecond/r.Results[0].PerSecond, row.P50Ms, row.P99Ms, row.PoolSize, row.Lost, bar(barWidth*row.PerSecond/fastest))
+	}
+	if r.Check() == nil {
+		out.WriteString("\nEvery acked chunk arrived once and in order.\n")
+	}
+	return out.String()
+}
+
+func bar(width float64) string {
+	eighths := max(int(math.Round(width*8)), 1)
+	return strings.Repeat("█", eighths/8) + strings.TrimSpace(string([]rune(" ▏▎▍▌▋▊▉")[eighths%8]))
+}
+
+func thousands(n int64) string {
+	digits := []byte(fmt.Sprint(n))
+	for i := len(digits) - 3; i > 0; i -= 3 {
+		digits = slices.Insert(digits, i, ',')
+	}
+	return string(digits)
+}

@@ -1,0 +1,162 @@
+package bench
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/pgfan/pgfan"
+	"github.com/pgfan/pgfan/fanout"
+	"github.com/pgfan/pgfan/internal/feed"
+	"github.com/pgfan/pgfan/internal/wake"
+	"github.com/pgfan/pgfan/notifier"
+	"github.com/pgfan/pgfan/streams"
+)
+
+const (
+	// warmUpChunks go first on each stream and aren't counted. They open the
+	// connections and prepare the statements.
+	warmUpChunks = 1
+	// drainTimeout is how long an acked chunk may take before it counts as lost.
+	drainTimeout = 15 * time.Second
+)
+
+// stream is one writer's and one reader's.
+type stream struct {
+	name  string
+	id    int64
+	topic notifier.Topic
+
+	sent  int64
+	acked atomic.Int64
+	check checker
+}
+
+// workload is the streams of one measurement, and the host that reads them.
+type workload struct {
+	scratch *scratch
+	reader  *pgfan.Host
+	streams []*stream
+	clock   *clock
+}
+
+func newWorkload(ctx context.Context, s *scratch, count int) (*workload, error) {
+	w := &workload{scratch: s, clock: newClock()}
+	names := make([]string, count)
+	for i := range names {
+		names[i] = fmt.Sprint("bench/", i+1)
+		w.streams = append(w.streams, &stream{name: names[i], id: int64(i + 1), topic: feed.TopicOf(names[i])})
+	}
+	_, err := s.admin.Exec(ctx, s.schema.SQL(`insert into pgfan.streams (id, name, content_type) overriding system value
+		select id, name, 'text/plain' from unnest($1::text[]) with ordinality as s (name, id)`), names)
+	if err != nil {
+		return nil, err
+	}
+	pool, err := s.connect(ctx, hostPoolSize)
+	if err != nil {
+		return nil, err
+	}
+	w.reader, err = startHost(ctx, s, pool)
+	return w, err
+}
+
+// run writes for the duration, and then waits for the readers.
+func (w *workload) run(ctx context.Context, send sender, inFlight int, duration time.Duration, progress func(time.Duration)) (Result, error) {
+	var readers sync.WaitGroup
+	defer readers.Wait()
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	for _, s := range w.streams {
+		readers.Go(func() { fail(w.read(ctx, s)) })
+	}
+
+	w.writeAll(ctx, fail, send, inFlight, func(s *stream) bool { return s.sent < warmUpChunks })
+	w.drain(ctx)
+
+	var over atomic.Bool
+	start := time.Now()
+	var timer sync.WaitGroup
+	timer.Go(func() {
+		for left := duration; left > 0 && wake.Sleep(ctx, min(left, 200*time.Millisecond)); left = duration - time.Since(start) {
+			progress(time.Since(start))
+		}
+		over.Store(true)
+	})
+	w.writeAll(ctx, fail, send, inFlight, func(s *stream) bool { return !over.Load() || s.sent == warmUpChunks })
+	elapsed := time.Since(start)
+	timer.Wait()
+	w.drain(ctx)
+	if ctx.Err() != nil {
+		return Result{}, context.Cause(ctx)
+	}
+
+	var result Result
+	for _, s := range w.streams {
+		result.Acked += s.acked.Load() - warmUpChunks
+		result.Lost += s.check.lost(s.acked.Load())
+	}
+	result.PerSecond = float64(result.Acked) / elapsed.Seconds()
+	result.P50Ms, result.P99Ms = w.clock.percentiles()
+	return result, nil
+}
+
+// writeAll runs a writer for each stream while more is true, and waits for their acks.
+func (w *workload) writeAll(ctx context.Context, fail func(error), send sender, inFlight int, more func(*stream) bool) {
+	var writers sync.WaitGroup
+	for _, s := range w.streams {
+		writers.Go(func() {
+			slots := make(chan struct{}, inFlight)
+			acked := func(ack streams.Ack, err error) {
+				if err != nil {
+					fail(err)
+				} else if want := s.acked.Add(1); ack.Seq != want {
+					fail(fmt.Errorf("chunk %d of %s was acked as %d", want, s.name, ack.Seq))
+				}
+				<-slots
+			}
+			var data [chunkSize]byte
+			for slots <- struct{}{}; more(s) && ctx.Err() == nil; slots <- struct{}{} {
+				s.sent++
+				w.clock.stamp(&data, s.id, s.sent)
+				if err := send(ctx, s, s.sent, data[:], acked); err != nil {
+					acked(streams.Ack{}, err)
+				}
+			}
+			for range inFlight - 1 {
+				slots <- struct{}{}
+			}
+		})
+	}
+	writers.Wait()
+}
+
+func (w *workload) read(ctx context.Context, s *stream) error {
+	subscription, err := w.reader.Hub().Subscribe(ctx, streams.Cursor{Stream: s.name})
+	if err != nil {
+		return err
+	}
+	defer subscription.Close()
+	for {
+		var batch *fanout.Batch
+		if batch, err = subscription.Next(ctx); err != nil {
+			return err
+		}
+		s.check.receive(s.id, batch.Chunks)
+		if batch.Seq > warmUpChunks {
+			w.clock.record(s.id, batch.Chunks)
+		}
+	}
+}
+
+// drain waits until every reader has had as many chunks as were acked.
+func (w *workload) drain(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, drainTimeout)
+	defer cancel()
+	for _, s := range w.streams {
+		for s.check.received.Load() < s.acked.Load() && wake.Sleep(ctx, time.Millisecond) {
+			continue
+		}
+	}
+}

@@ -1,0 +1,159 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/pgfan/pgfan/internal/wake"
+	"github.com/pgfan/pgfan/internal/wsconn"
+)
+
+// ErrClosed is returned once the Client, Writer or Subscription has been closed.
+var ErrClosed = errors.New("pgfan client: closed")
+
+// Options configures a Client. The zero value is ready to use.
+type Options struct {
+	// Header is sent with each handshake.
+	Header http.Header
+	// Transport defaults to http.DefaultTransport.
+	Transport http.RoundTripper
+	// PingInterval is how often the server is pinged. After three intervals of
+	// silence the socket counts as lost. The default is 10 s.
+	PingInterval time.Duration
+	// Logger hears of lost and regained connections. By default nothing is logged.
+	Logger *slog.Logger
+}
+
+// Client is a connection to a pgfan server.
+type Client struct {
+	url     string
+	options Options
+	life    context.Context
+	end     context.CancelFunc
+	done    chan struct{}
+	due     wake.Signal // the outbox has messages
+
+	// mu also guards every Writer and Subscription.
+	mu            sync.Mutex
+	connected     bool
+	outbox        [][]byte
+	lastID        int64
+	firstID       int64                     // requests on this socket have higher ids
+	calls         map[int64]func(*incoming) // on this socket, by request id
+	active        map[resumer]struct{}
+	subscriptions map[string]*Subscription
+}
+
+// resumer is work that must be sent again on each new socket.
+type resumer interface{ resume() }
+
+// Dial connects to a server at an address such as http://127.0.0.1:7480. It
+// fails if the first attempt does. ctx bounds only that attempt.
+func Dial(ctx context.Context, address string, options Options) (*Client, error) {
+	endpoint, err := socketURL(address)
+	if err != nil {
+		return nil, err
+	}
+	if options.PingInterval < 0 {
+		return nil, errors.New("pgfan client: PingInterval must not be negative")
+	}
+	options.PingInterval = cmp.Or(options.PingInterval, 10*time.Second)
+	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
+	if options.Transport == nil {
+		options.Transport = http.DefaultTransport
+	}
+	c := &Client{
+		url:           endpoint.String(),
+		options:       options,
+		done:          make(chan struct{}),
+		due:           wake.NewSignal(),
+		calls:         map[int64]func(*incoming){},
+		active:        map[resumer]struct{}{},
+		subscriptions: map[string]*Subscription{},
+	}
+	socket, err := c.dial(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("connect to %s: %w", endpoint.Host, err)
+	}
+	c.life, c.end = context.WithCancel(context.WithoutCancel(ctx))
+	go c.stayConnected(socket)
+	return c, nil
+}
+
+// Close ends the Client. Appends that were not flushed may be lost.
+func (c *Client) Close() {
+	c.end()
+	<-c.done
+}
+
+// socketURL accepts http, https, ws and wss, a bare host and port, and a path
+// with or without /v1/ws.
+func socketURL(address string) (*url.URL, error) {
+	if address = strings.TrimSpace(address); !strings.Contains(address, "://") {
+		address = "http://" + address
+	}
+	u, err := url.Parse(address)
+	if err != nil || u.Host == "" || !slices.Contains([]string{"http", "https", "ws", "wss"}, u.Scheme) {
+		return nil, errors.New("the server's address must be like http://127.0.0.1:7480")
+	}
+	u.Path, u.RawPath = strings.TrimSuffix(strings.TrimRight(u.Path, "/"), "/v1/ws")+"/v1/ws", ""
+	return u, nil
+}
+
+func (c *Client) dial(ctx context.Context) (*wsconn.Socket, error) {
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+	return wsconn.Dial(ctx, c.url, c.options.Transport, c.options.Header, wsconn.Options{
+		MaxMessageBytes: maxMessageBytes,
+		PingInterval:    c.options.PingInterval,
+		SilenceTimeout:  3 * c.options.PingInterval,
+	})
+}
+
+// await blocks until ready is true. It is called with mu held, and returns with
+// it held. changed must be raised after each change that ready depends on.
+func (c *Client) await(ctx context.Context, changed *broadcast, ready func() bool) error {
+	for !ready() {
+		var err error
+		signal := changed.next()
+		c.mu.Unlock()
+		select {
+		case <-signal:
+		case <-ctx.Done():
+			err = ctx.Err()
+		case <-c.life.Done():
+			err = ErrClosed
+		}
+		c.mu.Lock()
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// broadcast is a condition variable that can be selected on. The Client's mutex guards it.
+type broadcast struct{ signal chan struct{} }
+
+func (b *broadcast) next() <-chan struct{} {
+	if b.signal == nil {
+		b.signal = make(chan struct{})
+	}
+	return b.signal
+}
+
+func (b *broadcast) raise() {
+	if b.signal != nil {
+		close(b.signal)
+		b.signal = nil
+	}
+}

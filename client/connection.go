@@ -1,0 +1,140 @@
+package client
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/coder/websocket"
+	"github.com/go-json-experiment/json"
+
+	"github.com/pgfan/pgfan/internal/wake"
+	"github.com/pgfan/pgfan/internal/wsconn"
+)
+
+const (
+	dialTimeout     = 10 * time.Second
+	closeTimeout    = time.Second
+	maxMessageBytes = 32 << 20
+)
+
+var retryBackoff = wake.Backoff{Min: 20 * time.Millisecond, Max: 2 * time.Second}
+
+// stayConnected serves one socket after another until the Client is closed.
+func (c *Client) stayConnected(socket *wsconn.Socket) {
+	defer close(c.done)
+	retry := retryBackoff
+	for {
+		opened := time.Now()
+		err := c.serve(socket)
+		if c.life.Err() != nil {
+			return
+		}
+		c.options.Logger.Warn("lost the connection; reconnecting", "error", err)
+		if time.Since(opened) > retry.Max {
+			retry.Reset()
+		}
+		for err != nil {
+			if !wake.Sleep(c.life, retry.Next()) {
+				return
+			}
+			socket, err = c.dial(c.life)
+		}
+		c.options.Logger.Info("connected again")
+	}
+}
+
+// serve returns why the socket was lost.
+func (c *Client) serve(socket *wsconn.Socket) error {
+	ctx, cancel := context.WithCancel(c.life)
+	var sender sync.WaitGroup
+	sender.Go(func() { c.sendOutbox(ctx, socket) })
+	sender.Go(func() {
+		<-ctx.Done()
+		abort := time.AfterFunc(closeTimeout, socket.Abort)
+		defer abort.Stop()
+		socket.Close(websocket.StatusNormalClosure, "")
+	})
+	c.setConnected(true)
+	err := c.receive(socket)
+	c.setConnected(false)
+	socket.Abort()
+	cancel()
+	sender.Wait()
+	return err
+}
+
+func (c *Client) setConnected(connected bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.connected, c.outbox, c.firstID = connected, nil, c.lastID
+	clear(c.calls)
+	for work := range c.active {
+		work.resume()
+	}
+}
+
+// send queues a request if there is a socket, and returns its id. The reply, if
+// one comes on this socket, is given to onReply with mu held.
+func (c *Client) send(r outgoing, onReply func(*incoming)) int64 {
+	if !c.connected {
+		return 0
+	}
+	c.lastID++
+	r.ID = c.lastID
+	c.calls[r.ID] = onReply
+	c.outbox = append(c.outbox, r.encode())
+	c.due.Raise()
+	return r.ID
+}
+
+func (c *Client) sendOutbox(ctx context.Context, socket *wsconn.Socket) {
+	for c.due.Wait(ctx) {
+		c.mu.Lock()
+		messages := c.outbox
+		c.outbox = nil
+		c.mu.Unlock()
+		var err error
+		for i := 0; i < len(messages) && err == nil; i++ {
+			err = socket.Send(messages[i])
+		}
+		if err != nil || socket.Flush() != nil {
+			socket.Abort()
+			return
+		}
+	}
+}
+
+// receive never waits for the application, so a slow subscription can't hold up acks.
+func (c *Client) receive(socket *wsconn.Socket) error {
+	for {
+		data, err := socket.Read()
+		if err != nil {
+			return err
+		}
+		var m incoming
+		if err := json.Unmarshal(data, &m); err != nil {
+			return fmt.Errorf("the server sent a message that can't be read: %w", err)
+		}
+		c.mu.Lock()
+		if onReply := c.calls[m.ID]; onReply != nil {
+			delete(c.calls, m.ID)
+			onReply(&m)
+		} else if s := c.subscriptions[m.Stream]; s != nil && m.ID == 0 {
+			s.receive(&m)
+		}
+		c.mu.Unlock()
+	}
+}
+
+// retryLater resumes work after a pause, if it is still active.
+func (c *Client) retryLater(work resumer, pause time.Duration) {
+	time.AfterFunc(pause, func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if _, active := c.active[work]; active {
+			work.resume()
+		}
+	})
+}

@@ -1,0 +1,12 @@
+// Package client is a Go client for pgfan's WebSocket API.
+//
+// A Client keeps one socket open, and opens it again whenever it is lost. A
+// Writer pipelines appends and repeats them as an idempotent producer, so each
+// is stored once and in order. A Subscription resumes where it was, so it
+// yields each chunk once and in order. Chunks arrive byte for byte.
+//
+// The client goes on trying until it is closed: a call's context is what bounds
+// the wait. Failures that the server reports are *errcode.Error.
+//
+// All types are safe for concurrent use, though a Subscription has one reader.
+package client

@@ -1,0 +1,101 @@
+package client
+
+import (
+	"context"
+	"time"
+
+	"github.com/pgfan/pgfan/errcode"
+)
+
+// StreamInfo describes a stream at one moment.
+type StreamInfo struct {
+	Name        string    `json:"name"`
+	ID          int64     `json:"id"`
+	ContentType string    `json:"contentType"`
+	Seq         int64     `json:"seq"`
+	TrimmedSeq  int64     `json:"trimmedSeq,omitzero"`
+	Status      string    `json:"status"`
+	Reason      string    `json:"reason,omitzero"`
+	CreatedAt   time.Time `json:"createdAt"`
+	EndedAt     time.Time `json:"endedAt,omitzero"`
+}
+
+// Create makes sure that an open stream of this content type exists, and returns
+// its id. An empty content type is text/plain for a new stream.
+func (c *Client) Create(ctx context.Context, stream, contentType string) (int64, error) {
+	reply, err := c.do(ctx, outgoing{Op: "create", Stream: stream, ContentType: contentType})
+	if err != nil {
+		return 0, err
+	}
+	return reply.StreamID, nil
+}
+
+// Stat describes a stream.
+func (c *Client) Stat(ctx context.Context, stream string) (StreamInfo, error) {
+	reply, err := c.do(ctx, outgoing{Op: "stat", Stream: stream})
+	if err != nil || reply.Info == nil {
+		return StreamInfo{}, err
+	}
+	return *reply.Info, nil
+}
+
+// List returns up to 1,000 streams whose names start with prefix and follow
+// after, in the byte order of their names.
+func (c *Client) List(ctx context.Context, prefix, after string) ([]StreamInfo, error) {
+	reply, err := c.do(ctx, outgoing{Op: "list", Prefix: prefix, AfterStream: after})
+	if err != nil {
+		return nil, err
+	}
+	return reply.Streams, nil
+}
+
+// Delete removes a stream. It is never repeated, as a newer stream may have
+// taken the name: if the socket is lost, it fails with Unavailable.
+func (c *Client) Delete(ctx context.Context, stream string) error {
+	_, err := c.do(ctx, outgoing{Op: "delete", Stream: stream})
+	return err
+}
+
+// call is a request that waits for its reply.
+type call struct {
+	client  *Client
+	request outgoing
+	id      int64
+	reply   *incoming
+	changed broadcast
+}
+
+func (c *Client) do(ctx context.Context, request outgoing) (*incoming, error) {
+	if err := request.validate(); err != nil {
+		return nil, err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	pending := &call{client: c, request: request}
+	c.active[pending] = struct{}{}
+	pending.resume()
+	err := c.await(ctx, &pending.changed, func() bool { return pending.reply != nil })
+	delete(c.active, pending)
+	delete(c.calls, pending.id)
+	if err != nil {
+		return nil, err
+	}
+	return pending.reply, pending.reply.err()
+}
+
+func (c *call) resume() {
+	if c.id != 0 && c.request.Op == "delete" {
+		c.answered(&incoming{
+			Type: "error", Code: errcode.Unavailable, Retry: errcode.RetryIdempotent,
+			Message: "the connection was lost before the reply",
+		})
+		return
+	}
+	c.id = c.client.send(c.request, c.answered)
+}
+
+func (c *call) answered(reply *incoming) {
+	c.reply = reply
+	delete(c.client.active, c)
+	c.changed.raise()
+}

@@ -1,0 +1,216 @@
+package client
+
+import (
+	"context"
+	"io"
+
+	"github.com/pgfan/pgfan/internal/chunk"
+	"github.com/pgfan/pgfan/internal/wake"
+)
+
+// A Subscription that has this much unread leaves the stream, and rejoins it
+// once the reader has caught up.
+const (
+	maxUnreadBytes = 4 << 20
+	chunkOverhead  = 32
+	batchOverhead  = 256
+)
+
+// Cursor is a place in a stream.
+type Cursor struct {
+	Stream string
+	// StreamID, if set, refuses a later stream of the same name.
+	StreamID int64
+	// After is the seq of the last chunk already read. 0 is the start.
+	After int64
+}
+
+// Batch is consecutive chunks, or the end of the stream.
+type Batch struct {
+	// Next is the cursor that follows the batch. Its After is the last chunk's seq.
+	Next        Cursor
+	ContentType string
+	Chunks      [][]byte
+	// Lead is the start of a character that earlier chunks of a text stream left unfinished.
+	Lead []byte
+	// Status is set in the last batch, which has no chunks, to how the stream ended.
+	Status string
+	Reason string
+}
+
+// Strings shows the chunks as text. A split character belongs to the chunk with
+// its last byte, and invalid bytes become U+FFFD.
+func (b *Batch) Strings() []string { return chunk.Strings(b.Lead, b.Chunks) }
+
+func (b *Batch) size() int {
+	size := batchOverhead
+	for _, c := range b.Chunks {
+		size += len(c) + chunkOverhead
+	}
+	return size
+}
+
+// Subscription follows one stream, and must be closed.
+type Subscription struct {
+	client  *Client
+	release func() // closes a client that exists only for this subscription
+
+	received    Cursor // which may be ahead of what has been read
+	unread      []*Batch
+	unreadBytes int
+	callID      int64
+	accepted    bool // the server has accepted the cursor at least once
+	joined      bool // chunks that arrive now follow received
+	paused      bool
+	err         error // what follows the unread batches
+	backoff     wake.Backoff
+	changed     broadcast
+}
+
+// Subscribe follows a stream from a cursor, once the server has accepted it.
+// From the start of a missing stream, it waits for one to be created. ctx bounds
+// only the call.
+func (c *Client) Subscribe(ctx context.Context, from Cursor) (*Subscription, error) {
+	if err := (&outgoing{Stream: from.Stream}).validate(); err != nil {
+		return nil, err
+	}
+	c.mu.Lock()
+	if c.subscriptions[from.Stream] != nil {
+		c.mu.Unlock()
+		return c.subscribeApart(ctx, from)
+	}
+	defer c.mu.Unlock()
+	s := &Subscription{client: c, received: from, backoff: retryBackoff}
+	c.subscriptions[from.Stream], c.active[s] = s, struct{}{}
+	s.resume()
+	if err := c.await(ctx, &s.changed, func() bool { return s.accepted || s.err != nil }); err != nil {
+		s.finish(err)
+		return nil, err
+	}
+	if !s.accepted {
+		return nil, s.err
+	}
+	return s, nil
+}
+
+// subscribeApart opens another socket, since one carries each stream only once.
+func (c *Client) subscribeApart(ctx context.Context, from Cursor) (*Subscription, error) {
+	apart, err := Dial(ctx, c.url, c.options)
+	if err != nil {
+		return nil, err
+	}
+	s, err := apart.Subscribe(ctx, from)
+	if err != nil {
+		apart.Close()
+		return nil, err
+	}
+	unlink := context.AfterFunc(c.life, apart.Close)
+	s.release = func() {
+		unlink()
+		apart.Close()
+	}
+	return s, nil
+}
+
+// Next waits for the next batch. io.EOF follows the one that has a Status. If
+// ctx ends, the Subscription stays where it was.
+func (s *Subscription) Next(ctx context.Context) (*Batch, error) {
+	s.client.mu.Lock()
+	defer s.client.mu.Unlock()
+	if err := s.client.await(ctx, &s.changed, func() bool { return len(s.unread) > 0 || s.err != nil }); err != nil {
+		return nil, err
+	}
+	if len(s.unread) == 0 {
+		return nil, s.err
+	}
+	b := s.unread[0]
+	s.unread[0], s.unread, s.unreadBytes = nil, s.unread[1:], s.unreadBytes-b.size()
+	if s.paused && s.err == nil && s.unreadBytes < maxUnreadBytes/2 {
+		s.paused = false
+		s.resume()
+	}
+	return b, nil
+}
+
+// Close ends the Subscription. It may be called twice.
+func (s *Subscription) Close() {
+	s.client.mu.Lock()
+	s.finish(ErrClosed)
+	s.unread, s.err = nil, ErrClosed
+	s.client.mu.Unlock()
+	if s.release != nil {
+		s.release()
+	}
+}
+
+// resume subscribes from where the last socket, or the last pause, left off.
+func (s *Subscription) resume() {
+	if s.leave(); s.paused {
+		return
+	}
+	request := outgoing{Op: "subscribe", Stream: s.received.Stream, StreamID: s.received.StreamID, After: s.received.After, Encoding: "base64"}
+	s.callID = s.client.send(request, func(reply *incoming) {
+		if reply.err() != nil {
+			s.failed(reply)
+			return
+		}
+		s.accepted, s.joined = true, true
+		s.backoff.Reset()
+		s.changed.raise()
+	})
+}
+
+// leave drops the subscription on the server, and ignores what is on its way.
+func (s *Subscription) leave() {
+	if s.callID > s.client.firstID {
+		s.client.send(outgoing{Op: "unsubscribe", Stream: s.received.Stream}, func(*incoming) {})
+	}
+	delete(s.client.calls, s.callID)
+	s.callID, s.joined = 0, false
+}
+
+func (s *Subscription) receive(m *incoming) {
+	if !s.joined {
+		return
+	}
+	switch m.Type {
+	case "chunks":
+		s.received.StreamID, s.received.After = m.StreamID, m.Seq
+		s.push(&Batch{Next: s.received, ContentType: m.ContentType, Chunks: m.Chunks, Lead: m.Lead})
+		if s.unreadBytes > maxUnreadBytes {
+			s.paused = true
+			s.leave()
+		}
+	case "end":
+		s.push(&Batch{Next: s.received, Status: m.Status, Reason: m.Reason})
+		s.callID = 0
+		s.finish(io.EOF)
+	case "error":
+		s.failed(m)
+	}
+}
+
+func (s *Subscription) push(b *Batch) {
+	s.unread, s.unreadBytes = append(s.unread, b), s.unreadBytes+b.size()
+	s.changed.raise()
+}
+
+func (s *Subscription) failed(m *incoming) {
+	s.callID, s.joined = 0, false
+	if m.transient() {
+		s.client.retryLater(s, s.backoff.Next())
+	} else {
+		s.finish(m.err())
+	}
+}
+
+func (s *Subscription) finish(err error) {
+	if s.err != nil {
+		return
+	}
+	s.leave()
+	s.err = err
+	delete(s.client.subscriptions, s.received.Stream)
+	delete(s.client.active, s)
+	s.changed.raise()
+}

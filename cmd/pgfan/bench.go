@@ -1,0 +1,91 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/schollz/progressbar/v3"
+	"golang.org/x/term"
+
+	"github.com/pgfan/pgfan/bench"
+	"github.com/pgfan/pgfan/internal/localpg"
+)
+
+type benchCommand struct {
+	Notify benchNotifyCommand `cmd:"" help:"Compare ways to get a chunk from a writer to a reader on another host."`
+}
+
+type benchNotifyCommand struct {
+	URLFlag
+	ReportFlag
+	Duration time.Duration `default:"10s" help:"How long to measure each row."`
+	Rows     []string      `placeholder:"NAME" help:"Only these rows."`
+}
+
+// Validate is called by kong.
+func (c *benchNotifyCommand) Validate() error {
+	if c.Duration <= 0 {
+		return errors.New("--duration must be more than 0")
+	}
+	for _, row := range c.Rows {
+		if !slices.Contains(bench.NotifyRows(), row) {
+			return fmt.Errorf("--rows: %q is not one of %s", row, strings.Join(bench.NotifyRows(), ", "))
+		}
+	}
+	return nil
+}
+
+func (c *benchNotifyCommand) Run(ctx context.Context) (err error) {
+	url := c.DatabaseURL
+	if url == "" {
+		private, startErr := localpg.Start(ctx, localpg.Config{})
+		if startErr != nil {
+			return startErr
+		}
+		defer func() { err = errors.Join(err, private.Stop()) }()
+		url = private.URL()
+	}
+	database, err := parseDatabaseURL(url)
+	if err != nil {
+		return err
+	}
+
+	progress, finish := showProgress()
+	report, err := bench.Notify(ctx, database, bench.Options{Duration: c.Duration, Rows: c.Rows, Progress: progress})
+	finish()
+	if err != nil {
+		return err
+	}
+	if c.JSON {
+		err = printJSON(report)
+	} else {
+		_, err = fmt.Print(report)
+	}
+	return errors.Join(err, report.Check())
+}
+
+// showProgress draws a bar on a terminal, and elsewhere prints a line a step.
+func showProgress() (progress func(step string, done float64), finish func()) {
+	if !term.IsTerminal(int(os.Stderr.Fd())) {
+		last := ""
+		return func(step string, done float64) {
+			if step != last {
+				last = step
+				fmt.Fprintf(os.Stderr, "%3.0f%% %s\n", 100*done, step)
+			}
+		}, func() {}
+	}
+	const steps = 1000
+	bar := progressbar.NewOptions(steps, progressbar.OptionSetWriter(os.Stderr), progressbar.OptionSetWidth(24),
+		progressbar.OptionSetPredictTime(false), progressbar.OptionClearOnFinish())
+	// A bar that can't be drawn is no reason to stop.
+	return func(step string, done float64) {
+		bar.Describe(fmt.Sprintf("%-40s", step))
+		_ = bar.Set(min(int(done*steps), steps-1))
+	}, func() { _ = bar.Finish() }
+}

@@ -1,0 +1,115 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/pgfan/pgfan/internal/localpg"
+	"github.com/pgfan/pgfan/internal/schema"
+)
+
+const (
+	defaultPoolSize = 16
+	connectTimeout  = 10 * time.Second
+)
+
+// URLFlag names the user's database.
+type URLFlag struct {
+	DatabaseURL string `env:"PGFAN_DATABASE_URL,DATABASE_URL" placeholder:"URL" help:"PostgreSQL to use instead of a private one."`
+}
+
+// SchemaFlag names pgfan's place in the database.
+type SchemaFlag struct {
+	Schema string `default:"pgfan" help:"Schema that holds pgfan's tables."`
+}
+
+// Validate is called by kong.
+func (f *SchemaFlag) Validate() error {
+	_, err := schema.Parse(f.Schema)
+	return err
+}
+
+// DatabaseFlags name the user's database, or else where the private one is kept.
+type DatabaseFlags struct {
+	URLFlag
+	SchemaFlag
+	DataDir string `type:"path" placeholder:"DIR" help:"Where the private PostgreSQL keeps its data."`
+}
+
+func (f *DatabaseFlags) dataDir() (string, error) {
+	if f.DataDir != "" {
+		return f.DataDir, nil
+	}
+	return localpg.DefaultDir()
+}
+
+func (f *DatabaseFlags) startPrivate(ctx context.Context) (*localpg.Server, error) {
+	dir, err := f.dataDir()
+	if err != nil {
+		return nil, err
+	}
+	server, err := localpg.Start(ctx, localpg.Config{Dir: dir, Logger: slog.Default()})
+	if err != nil {
+		return nil, err
+	}
+	slog.Info("started a private PostgreSQL", "url_file", server.URLFile())
+	return server, nil
+}
+
+// connectExisting reaches the user's database, or that of a running pgfan serve.
+func (f *DatabaseFlags) connectExisting(ctx context.Context) (*pgxpool.Pool, error) {
+	if f.DatabaseURL != "" {
+		return connect(ctx, f.DatabaseURL)
+	}
+	dir, err := f.dataDir()
+	if err != nil {
+		return nil, err
+	}
+	url, err := localpg.RunningURL(dir)
+	if errors.Is(err, localpg.ErrNotRunning) {
+		return nil, errors.New("there is no database: pass --database-url, or leave pgfan serve running")
+	} else if err != nil {
+		return nil, err
+	}
+	return connect(ctx, url)
+}
+
+func parseDatabaseURL(url string) (*pgxpool.Config, error) {
+	config, err := pgxpool.ParseConfig(strings.TrimSpace(url))
+	if err != nil {
+		// pgx's message quotes the URL, and can't find the password in a malformed one.
+		return nil, errors.New("the database URL can't be read: it must be like postgres://user:password@host:5432/name, with special characters percent-encoded")
+	}
+	if !strings.Contains(url, "pool_max_conns") {
+		config.MaxConns = defaultPoolSize
+	}
+	if config.ConnConfig.ConnectTimeout == 0 {
+		config.ConnConfig.ConnectTimeout = connectTimeout
+	}
+	if config.ConnConfig.RuntimeParams["application_name"] == "" {
+		config.ConnConfig.RuntimeParams["application_name"] = "pgfan"
+	}
+	return config, nil
+}
+
+func connect(ctx context.Context, url string) (*pgxpool.Pool, error) {
+	config, err := parseDatabaseURL(url)
+	if err != nil {
+		return nil, err
+	}
+	pool, err := pgxpool.NewWithConfig(context.WithoutCancel(ctx), config)
+	if err != nil {
+		return nil, err
+	}
+	if err := pool.Ping(ctx); err != nil {
+		pool.Close()
+		return nil, fmt.Errorf("the database can't be reached: %w", err)
+	}
+	return pool, nil
+}

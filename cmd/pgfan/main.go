@@ -1,0 +1,85 @@
+// Command pgfan serves real-time streams from PostgreSQL, and is their client.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"strings"
+	"syscall"
+
+	"github.com/alecthomas/kong"
+)
+
+const (
+	exitFailure = 1
+	exitUsage   = 2
+)
+
+type commandLine struct {
+	Serve   serveCommand   `cmd:"" help:"Run the server."`
+	Append  appendCommand  `cmd:"" help:"Append standard input to a stream, as it arrives."`
+	Tail    tailCommand    `cmd:"" help:"Print a stream until it ends."`
+	Streams streamsCommand `cmd:"" help:"List, show and delete streams."`
+	Migrate migrateCommand `cmd:"" help:"Create or upgrade the schema."`
+	Bench   benchCommand   `cmd:"" help:"Measure pgfan on a database."`
+
+	LogLevel slog.Level       `default:"info" placeholder:"info" help:"Least level to log: debug, info, warn or error."`
+	Version  kong.VersionFlag `env:"-" help:"Print the version."`
+}
+
+func main() { os.Exit(run(os.Args[1:])) }
+
+func run(args []string) int {
+	var line commandLine
+	parser := kong.Must(&line,
+		kong.Name("pgfan"),
+		kong.Description("Real-time streams on PostgreSQL alone."),
+		kong.DefaultEnvars("PGFAN"),
+		kong.Vars{"version": "pgfan " + version()},
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true}),
+	)
+	unsetEmptyVariables()
+	command, err := parser.Parse(args)
+	if err != nil {
+		fmt.Fprintf(os.Stderr, "pgfan: %v\nRun pgfan --help for usage.\n", err)
+		return exitUsage
+	}
+	slog.SetDefault(slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: line.LogLevel})))
+
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	context.AfterFunc(ctx, stop) // so that a second signal kills
+	command.BindTo(ctx, (*context.Context)(nil))
+	if err := command.Run(); err != nil {
+		if ctx.Err() != nil && errors.Is(err, context.Canceled) {
+			err = errInterrupted
+		}
+		fmt.Fprintf(os.Stderr, "pgfan: %v\n", err)
+		return exitFailure
+	}
+	return 0
+}
+
+var errInterrupted = errors.New("interrupted")
+
+// unsetEmptyVariables makes PGFAN_ADDR= mean the default, as people expect from
+// a .env or Compose file with a blank in it.
+func unsetEmptyVariables() {
+	for _, variable := range os.Environ() {
+		if name, value, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "PGFAN_") && value == "" {
+			_ = os.Unsetenv(name) // it can't fail for a name that is set
+		}
+	}
+}
+
+func version() string {
+	if build, ok := debug.ReadBuildInfo(); ok && build.Main.Version != "" {
+		return build.Main.Version
+	}
+	return "(devel)"
+}

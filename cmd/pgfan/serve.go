@@ -1,0 +1,146 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/pgfan/pgfan"
+	"github.com/pgfan/pgfan/internal/origin"
+)
+
+const httpShutdownGrace = 5 * time.Second
+
+type serveCommand struct {
+	DatabaseFlags
+	ListenDatabaseURL string        `placeholder:"URL" help:"Direct connection for LISTEN, when the main URL is a pooler."`
+	Addr              string        `default:"127.0.0.1:7480" help:"Address to listen on."`
+	NotifyInterval    time.Duration `default:"10ms" help:"Least time between two NOTIFY transactions."`
+	PollInterval      time.Duration `default:"1s" help:"How often to look for chunks whose notification was lost."`
+	AllowOrigin       []string      `placeholder:"ORIGIN" help:"Web origin that may connect, besides the server's own and loopback. Repeatable."`
+	Insecure          bool          `help:"Listen beyond loopback, although anyone who connects can read and write every stream."`
+}
+
+// Validate is called by kong.
+func (c *serveCommand) Validate() error {
+	host, _, err := net.SplitHostPort(c.Addr)
+	switch {
+	case err != nil:
+		return fmt.Errorf("--addr %q must be a host and a port, like 127.0.0.1:7480", c.Addr)
+	case !origin.IsLoopback(host) && !c.Insecure:
+		return fmt.Errorf("--addr %s is not a loopback address, and there is no access control; pass --insecure if the network is trusted", c.Addr)
+	case c.NotifyInterval <= 0 || c.PollInterval <= 0:
+		return errors.New("--notify-interval and --poll-interval must be more than 0")
+	}
+	_, err = origin.NewPolicy(c.AllowOrigin)
+	return errors.Join(err, c.SchemaFlag.Validate())
+}
+
+func (c *serveCommand) Run(ctx context.Context) (err error) {
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", c.Addr)
+	if err != nil {
+		return fmt.Errorf("%w; choose another address with --addr", err)
+	}
+	defer listener.Close()
+
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	url := c.DatabaseURL
+	if url == "" {
+		private, startErr := c.startPrivate(ctx)
+		if startErr != nil {
+			return startErr
+		}
+		defer func() { err = errors.Join(err, private.Err(), private.Stop()) }()
+		go func() {
+			defer cancel()
+			select {
+			case <-private.Done():
+			case <-ctx.Done():
+			}
+		}()
+		url = private.URL()
+	}
+
+	pool, err := connect(ctx, url)
+	if err != nil {
+		return err
+	}
+	defer pool.Close()
+	config, err := c.hostConfig()
+	if err != nil {
+		return err
+	}
+	host, err := pgfan.New(pool, config)
+	if err != nil {
+		return err
+	}
+	return serve(ctx, host, listener)
+}
+
+func (c *serveCommand) hostConfig() (pgfan.Config, error) {
+	config := pgfan.Config{
+		Schema:         c.Schema,
+		NotifyInterval: c.NotifyInterval,
+		PollInterval:   c.PollInterval,
+		AllowOrigins:   c.AllowOrigin,
+		Metrics:        prometheus.NewRegistry(),
+	}
+	config.Metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	if c.ListenDatabaseURL != "" {
+		direct, err := parseDatabaseURL(c.ListenDatabaseURL)
+		if err != nil {
+			return config, fmt.Errorf("--listen-database-url: %w", err)
+		}
+		config.ListenConfig = direct.ConnConfig
+	}
+	return config, nil
+}
+
+// serve answers requests from when the schema is ready until the host has stopped.
+func serve(ctx context.Context, host *pgfan.Host, listener net.Listener) error {
+	mux := http.NewServeMux()
+	mux.Handle("/", host.Handler())
+	mux.HandleFunc("GET /{$}", serveIndex)
+	server := &http.Server{
+		Handler:           mux,
+		ReadHeaderTimeout: 10 * time.Second,
+		IdleTimeout:       2 * time.Minute,
+		ErrorLog:          slog.NewLogLogger(slog.Default().Handler(), slog.LevelWarn),
+	}
+
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error {
+		err := host.Run(ctx)
+		grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), httpShutdownGrace)
+		defer cancel()
+		if server.Shutdown(grace) != nil {
+			return errors.Join(err, server.Close())
+		}
+		return err
+	})
+	group.Go(func() error {
+		if err := host.WaitReady(ctx); err != nil {
+			return nil //nolint:nilerr // Run reports it
+		}
+		slog.Info("listening", "url", "http://"+listener.Addr().String())
+		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+			return err
+		}
+		return nil
+	})
+	return group.Wait()
+}
+
+func serveIndex(w http.ResponseWriter, _ *http.Request) {
+	_, _ = io.WriteString(w, "pgfan is running.\n\n/v1/ws?stream=NAME  WebSocket\n/healthz\n/readyz\n/metrics\n")
+}

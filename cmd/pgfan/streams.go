@@ -1,0 +1,89 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+
+	"github.com/pgfan/pgfan/client"
+	"github.com/pgfan/pgfan/streams"
+)
+
+type streamsCommand struct {
+	List   listCommand   `cmd:"" help:"List streams by name."`
+	Show   showCommand   `cmd:"" help:"Describe a stream."`
+	Delete deleteCommand `cmd:"" help:"Delete a stream and its chunks."`
+}
+
+type listCommand struct {
+	Prefix string `arg:"" optional:"" help:"Only names that start with this."`
+	ServerFlags
+	ReportFlag
+	Limit uint `default:"1000" help:"Most streams to list, or 0 for all."`
+}
+
+func (c *listCommand) Run(ctx context.Context) error {
+	found := []client.StreamInfo{}
+	err := c.once(ctx, func(ctx context.Context, server *client.Client) error {
+		for after := ""; c.Limit == 0 || uint(len(found)) <= c.Limit; after = found[len(found)-1].Name {
+			page, err := server.List(ctx, c.Prefix, after)
+			if found = append(found, page...); err != nil || len(page) < streams.MaxListStreams {
+				return err
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	if c.Limit > 0 && uint(len(found)) > c.Limit {
+		found = found[:c.Limit]
+		defer fmt.Fprintf(os.Stderr, "There are more than %d streams: give a prefix, or raise --limit.\n", c.Limit)
+	}
+	if c.JSON {
+		return printJSON(map[string]any{"streams": found})
+	}
+	rows := [][]string{{"NAME", "STATUS", "CHUNKS", "CONTENT TYPE", "CREATED"}}
+	for _, s := range found {
+		rows = append(rows, []string{s.Name, s.Status, fmt.Sprint(s.Seq), s.ContentType, formatTime(s.CreatedAt)})
+	}
+	return printTable(rows)
+}
+
+type showCommand struct {
+	Stream string `arg:"" help:"The stream."`
+	ServerFlags
+	ReportFlag
+}
+
+func (c *showCommand) Run(ctx context.Context) error {
+	return c.once(ctx, func(ctx context.Context, server *client.Client) error {
+		s, err := server.Stat(ctx, c.Stream)
+		if err != nil {
+			return err
+		}
+		if c.JSON {
+			return printJSON(s)
+		}
+		rows := [][]string{
+			{"name", s.Name}, {"id", fmt.Sprint(s.ID)}, {"content type", s.ContentType},
+			{"chunks", fmt.Sprint(s.Seq)}, {"created", formatTime(s.CreatedAt)}, {"status", s.Status},
+		}
+		if !s.EndedAt.IsZero() {
+			rows = append(rows, []string{"ended", formatTime(s.EndedAt)})
+		}
+		if s.Reason != "" {
+			rows = append(rows, []string{"reason", fmt.Sprintf("%q", s.Reason)})
+		}
+		return printTable(rows)
+	})
+}
+
+type deleteCommand struct {
+	Stream string `arg:"" help:"The stream."`
+	ServerFlags
+}
+
+func (c *deleteCommand) Run(ctx context.Context) error {
+	return c.once(ctx, func(ctx context.Context, server *client.Client) error { return server.Delete(ctx, c.Stream) })
+}

@@ -1,0 +1,59 @@
+// Package origin decides which web pages may reach the server.
+package origin
+
+import (
+	"fmt"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strings"
+)
+
+// Policy allows the server's own origin, pages served from loopback, and a list.
+type Policy struct{ listed []string }
+
+// NewPolicy takes origins such as https://app.example.com, "null" for pages
+// opened from a file, or "*" for all.
+func NewPolicy(origins []string) (Policy, error) {
+	var p Policy
+	for _, origin := range origins {
+		origin = strings.TrimSpace(origin)
+		if origin != "*" && origin != "null" {
+			u, err := url.Parse(origin)
+			if err != nil || u.Scheme == "" || u.Host == "" || strings.Contains(u.Host, "*") || strings.Trim(u.Path, "/") != "" {
+				return Policy{}, fmt.Errorf("allowed origin %q must be like https://app.example.com, or null, or *", origin)
+			}
+			origin = canonical(u)
+		}
+		p.listed = append(p.listed, origin)
+	}
+	return p, nil
+}
+
+func canonical(u *url.URL) string {
+	host := u.Host
+	if u.Scheme == "http" && u.Port() == "80" || u.Scheme == "https" && u.Port() == "443" {
+		host = strings.TrimSuffix(host, ":"+u.Port())
+	}
+	return u.Scheme + "://" + strings.ToLower(host)
+}
+
+// Allows reports whether r comes from an allowed page, or from no page at all.
+func (p Policy) Allows(r *http.Request) bool {
+	origin := r.Header.Get("Origin")
+	if origin == "" || slices.Contains(p.listed, "*") {
+		return true
+	}
+	if origin == "null" || origin == "file://" {
+		return slices.Contains(p.listed, "null")
+	}
+	u, err := url.Parse(origin)
+	return err == nil && (strings.EqualFold(u.Host, r.Host) || IsLoopback(u.Hostname()) || slices.Contains(p.listed, canonical(u)))
+}
+
+// IsLoopback reports whether host can only mean this machine.
+func IsLoopback(host string) bool {
+	address, err := netip.ParseAddr(host)
+	return strings.EqualFold(host, "localhost") || err == nil && address.IsLoopback()
+}

@@ -1,0 +1,93 @@
+package wsapi
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/pgfan/pgfan/errcode"
+	"github.com/pgfan/pgfan/internal/chunk"
+	"github.com/pgfan/pgfan/streams"
+)
+
+// fieldsOf lists what each op takes besides "op" and "id". Anything else is
+// refused: ignoring a misspelt "after" or "producer" would do quiet harm.
+var fieldsOf = map[string][]string{
+	"subscribe":   {"stream", "after", "streamId", "encoding"},
+	"unsubscribe": {"stream"},
+	"append":      {"stream", "chunks", "contentType", "streamId", "producer", "encoding"},
+	"create":      {"stream", "contentType"},
+	"close":       {"stream", "status", "reason", "streamId", "producer"},
+	"delete":      {"stream"},
+	"stat":        {"stream"},
+	"list":        {"prefix", "afterStream", "limit"},
+}
+
+// handle starts on a request. Unless it returns an error, it owes the answer.
+func (s *session) handle(ctx context.Context, r *request, a answer) error {
+	w := streams.Write{Stream: r.stream, StreamID: r.streamID, ContentType: r.contentType, Producer: r.producer}
+	switch r.op {
+	case "subscribe":
+		err := s.subscribe(r, true)
+		if err == nil {
+			a.send(nil)
+		}
+		return err
+	case "unsubscribe":
+		s.unsubscribe(r.stream)
+		a.send(okMessage(a.id))
+		return nil
+	case "append":
+		if w.Chunks, w.AsJSON = r.chunks, !r.base64; r.base64 {
+			if err := decodeBase64(w.Chunks); err != nil {
+				return err
+			}
+		}
+	case "create":
+		w.Create = true
+	case "close":
+		w.End, w.Reason = cmp.Or(streams.Status(r.status), streams.Completed), r.reason
+	case "delete":
+		return s.pipeline.Delete(ctx, r.stream, a.acknowledge)
+	case "stat":
+		s.query(a, "info", func() (any, error) { return s.server.store.Stat(ctx, w.Stream) })
+		return nil
+	case "list":
+		options := streams.ListOptions{Prefix: r.prefix, After: r.afterStream, Limit: int(min(r.limit, streams.MaxListStreams))}
+		s.query(a, "streams", func() (any, error) { return s.server.store.List(ctx, options) })
+		return nil
+	}
+	return s.pipeline.Submit(ctx, w, a.acknowledge)
+}
+
+func decodeBase64(chunks [][]byte) (err error) {
+	for i, c := range chunks {
+		if chunks[i], err = chunk.FromJSON(chunk.Binary, c); err != nil {
+			return errcode.New(errcode.Invalid, "chunk %d %v", i+1, err)
+		}
+	}
+	return nil
+}
+
+func (a answer) acknowledge(ack streams.Ack, err error) {
+	if err != nil {
+		a.fail(err)
+	} else {
+		a.send(ackMessage(a.id, ack))
+	}
+}
+
+// query answers with a read's result, without holding up the socket.
+func (s *session) query(a answer, field string, read func() (any, error)) {
+	s.queries.Go(func() {
+		result, err := read()
+		var message []byte
+		if err == nil {
+			message, err = resultMessage(a.id, field, result)
+		}
+		if err != nil {
+			a.fail(err)
+		} else {
+			a.send(message)
+		}
+	})
+}

@@ -1,0 +1,190 @@
+package wsapi
+
+import (
+	"context"
+	"errors"
+	"net/url"
+	"sync"
+
+	"github.com/coder/websocket"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/pgfan/pgfan/errcode"
+	"github.com/pgfan/pgfan/internal/wake"
+	"github.com/pgfan/pgfan/internal/wsconn"
+	"github.com/pgfan/pgfan/streams"
+)
+
+// A request holds credit until its reply is sent. A socket that has none left
+// isn't read, which pushes back on the sender and bounds what it can queue.
+const (
+	socketCredit  = 32 << 20
+	requestCredit = 4 << 10   // or the request's size, if that is more
+	queryCredit   = 512 << 10 // for a request with a long reply
+)
+
+// subscriptionsPerTurn keeps replies from waiting behind a long catch-up.
+const subscriptionsPerTurn = 256
+
+// session is one socket.
+type session struct {
+	server   *Server
+	socket   *wsconn.Socket
+	pipeline *streams.Pipeline
+	credit   *semaphore.Weighted
+	due      wake.Signal
+	parser   parser
+	queries  sync.WaitGroup
+
+	// mu is taken inside the hub's locks, so the hub is never called under it.
+	mu            sync.Mutex
+	replies       []reply
+	unanswered    int // requests that have not yet queued their reply
+	subscriptions map[string]*subscription
+	woken         []*subscription
+}
+
+type reply struct {
+	message []byte // nil if the answer comes another way
+	credit  int64
+}
+
+func newSession(server *Server, socket *wsconn.Socket) *session {
+	return &session{
+		server:        server,
+		socket:        socket,
+		pipeline:      server.store.Pipeline(),
+		credit:        semaphore.NewWeighted(socketCredit),
+		due:           wake.NewSignal(),
+		subscriptions: map[string]*subscription{},
+	}
+}
+
+func (s *session) run(query url.Values) {
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	defer context.AfterFunc(s.server.stopping, func() {
+		s.due.Raise()
+		if wake.Sleep(ctx, shutdownGrace) {
+			cancel()
+			s.socket.Abort()
+		}
+	})()
+
+	var writer sync.WaitGroup
+	writer.Go(func() {
+		defer cancel()
+		defer s.socket.Abort()
+		s.writeLoop(ctx)
+	})
+	if query.Has("stream") {
+		s.subscribeFromQuery(query)
+	}
+	s.readLoop(ctx)
+	cancel()
+	s.socket.Abort()
+	writer.Wait()
+	s.queries.Wait()
+	for _, sub := range s.subscriptions {
+		sub.Close()
+	}
+}
+
+func (s *session) readLoop(ctx context.Context) {
+	for {
+		message, err := s.socket.Read()
+		oversize := errors.Is(err, wsconn.ErrTooLarge)
+		if err != nil && !oversize {
+			return
+		}
+		r, err := s.parser.parse(message)
+		if oversize {
+			err = errcode.New(errcode.TooLarge, "the message is over the limit of %d bytes", maxMessageBytes)
+		}
+
+		credit := max(int64(len(message)), requestCredit)
+		if r.op == "list" || r.op == "stat" {
+			credit = max(credit, queryCredit)
+		}
+		if s.credit.Acquire(ctx, credit) != nil {
+			return
+		}
+		answer := s.expect(r.id, credit)
+		if s.server.stopping.Err() != nil {
+			err = errcode.New(errcode.Unavailable, "this host is shutting down")
+		}
+		if err == nil {
+			err = s.handle(ctx, &r, answer)
+		}
+		if err != nil {
+			answer.fail(err)
+		}
+	}
+}
+
+// answer is the one reply that a request is owed.
+type answer struct {
+	session *session
+	id      []byte
+	credit  int64
+}
+
+func (s *session) expect(id []byte, credit int64) answer {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.unanswered++
+	return answer{session: s, id: id, credit: credit}
+}
+
+func (a answer) send(message []byte) {
+	s := a.session
+	s.mu.Lock()
+	s.replies = append(s.replies, reply{message, a.credit})
+	s.unanswered--
+	s.mu.Unlock()
+	s.due.Raise()
+}
+
+func (a answer) fail(err error) { a.send(errorMessage(a.id, "", err)) }
+
+// writeLoop sends all that the socket is owed in as few writes as it can.
+func (s *session) writeLoop(ctx context.Context) {
+	for s.due.Wait(ctx) {
+		replies, woken, settled := s.takeTurn()
+		for _, r := range replies {
+			if r.message != nil && s.socket.Send(r.message) != nil {
+				return
+			}
+			s.credit.Release(r.credit)
+		}
+		if settled && s.server.stopping.Err() != nil {
+			s.socket.Close(websocket.StatusServiceRestart, "the host is restarting")
+			return
+		}
+		for _, sub := range woken {
+			if s.deliver(ctx, sub) != nil {
+				return
+			}
+		}
+		if s.socket.Flush() != nil {
+			return
+		}
+	}
+}
+
+// takeTurn returns what there is to send, and whether that answers every request.
+func (s *session) takeTurn() (replies []reply, woken []*subscription, settled bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	n := min(len(s.woken), subscriptionsPerTurn)
+	replies, woken = s.replies, s.woken[:n:n]
+	for _, sub := range woken {
+		sub.woken = false
+	}
+	if s.replies, s.woken = nil, s.woken[n:]; len(s.woken) > 0 {
+		s.due.Raise()
+	} else {
+		s.woken = nil
+	}
+	return replies, woken, s.unanswered == 0
+}

@@ -1,0 +1,118 @@
+package wsconn
+
+import (
+	"errors"
+	"io"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// writeSize is the most that one write takes, so that progress shows.
+	writeSize = 64 << 10
+	// maxUnsentControl bounds the pongs owed to a peer that pings but doesn't read.
+	maxUnsentControl = 64 << 10
+	closeGrace       = time.Second
+)
+
+var errPongsUnread = errors.New("the peer sends pings but doesn't read")
+
+var buffers = sync.Pool{New: func() any { return new([]byte) }}
+
+// link is the connection as the WebSocket library sees it. Its Write only
+// buffers. So many frames share one system call, and a slow peer never holds
+// the library's write lock, which would time out pings and kill the socket.
+type link struct {
+	conn io.ReadWriteCloser
+	// Signs of life, for the keepalive to collect.
+	heard, sent atomic.Bool
+
+	flushing sync.Mutex
+
+	mu      sync.Mutex
+	unsent  *[]byte // nil when empty, so an idle socket holds no buffer
+	corked  bool    // the socket's owner is writing, and will flush
+	control int     // unsent bytes that were written while not corked
+	err     error
+}
+
+func (l *link) Read(p []byte) (int, error) {
+	n, err := l.conn.Read(p)
+	if n > 0 {
+		l.heard.Store(true)
+	}
+	return n, err
+}
+
+func (l *link) Write(p []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.control > maxUnsentControl {
+		return 0, errPongsUnread
+	}
+	if l.err != nil {
+		return 0, l.err
+	}
+	if l.unsent == nil {
+		l.unsent, _ = buffers.Get().(*[]byte)
+	}
+	*l.unsent = append(*l.unsent, p...)
+	if !l.corked {
+		if l.control == 0 {
+			go l.flush(false) //nolint:errcheck // kept in l.err for the next Write
+		}
+		l.control += len(p)
+	}
+	return len(p), nil
+}
+
+// cork sets whether the owner will flush, and returns how many bytes are unsent.
+func (l *link) cork(corked bool) int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.corked = corked; l.unsent == nil {
+		return 0
+	}
+	return len(*l.unsent)
+}
+
+// flush blocks until the peer has accepted what is buffered.
+func (l *link) flush(data bool) error {
+	l.flushing.Lock()
+	defer l.flushing.Unlock()
+	l.mu.Lock()
+	buffer, err := l.unsent, l.err
+	l.unsent, l.control = nil, 0
+	l.mu.Unlock()
+	if buffer == nil {
+		return err
+	}
+
+	for rest := *buffer; len(rest) > 0 && err == nil; {
+		var n int
+		n, err = l.conn.Write(rest[:min(len(rest), writeSize)])
+		if rest = rest[n:]; data {
+			l.sent.Store(true)
+		}
+	}
+	if cap(*buffer) <= 4*writeSize {
+		*buffer = (*buffer)[:0]
+		buffers.Put(buffer)
+	}
+	if err != nil {
+		l.mu.Lock()
+		l.err = err
+		l.mu.Unlock()
+	}
+	return err
+}
+
+// Close gives a buffered close frame a moment to leave.
+func (l *link) Close() error {
+	abort := time.AfterFunc(closeGrace, l.abort)
+	defer abort.Stop()
+	return errors.Join(l.flush(false), l.conn.Close())
+}
+
+func (l *link) abort() { _ = l.conn.Close() }

@@ -1,0 +1,132 @@
+// Package wsconn wraps coder/websocket with what long-lived sockets need: merged
+// writes, a keepalive that spares slow readers, and surviving an oversize message.
+package wsconn
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"sync"
+	"time"
+
+	"github.com/coder/websocket"
+)
+
+// ErrTooLarge comes with the start of a message that was over the limit. The
+// rest has been skipped, and the socket is still usable.
+var ErrTooLarge = errors.New("the message is too large")
+
+// skipFactor is how many times the limit may be skipped before the socket closes.
+const skipFactor = 8
+
+// Options configures a Socket. All are required.
+type Options struct {
+	MaxMessageBytes int64
+	PingInterval    time.Duration
+	// SilenceTimeout is how long the peer may show no sign of life.
+	SilenceTimeout time.Duration
+}
+
+// Socket is a WebSocket for one reading goroutine and one sending goroutine.
+// Any goroutine may close it.
+type Socket struct {
+	ws      *websocket.Conn
+	link    *link
+	options Options
+	// patient counts accepted data as a sign of life. A server must: a slow
+	// reader's pong is stuck behind all that it has yet to read.
+	patient bool
+
+	mu        sync.Mutex
+	keepalive *time.Timer // nil once closed
+	aliveAt   time.Time
+}
+
+func newSocket(ws *websocket.Conn, l *link, options Options, patient bool) *Socket {
+	ws.SetReadLimit(skipFactor * options.MaxMessageBytes)
+	s := &Socket{ws: ws, link: l, options: options, patient: patient, aliveAt: time.Now()}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.keepalive = time.AfterFunc(options.PingInterval, s.checkAlive)
+	return s
+}
+
+func (s *Socket) checkAlive() {
+	s.mu.Lock()
+	if heard, sent := s.link.heard.Swap(false), s.link.sent.Swap(false); heard || sent && s.patient {
+		s.aliveAt = time.Now()
+	}
+	open, silent := s.keepalive != nil, time.Since(s.aliveAt) > s.options.SilenceTimeout
+	if open && !silent {
+		s.keepalive.Reset(s.options.PingInterval)
+	}
+	s.mu.Unlock()
+
+	if silent {
+		s.Abort()
+	} else if open {
+		ctx, cancel := context.WithTimeout(context.Background(), s.options.SilenceTimeout)
+		defer cancel()
+		_ = s.ws.Ping(ctx) // the pong counts as any byte does
+	}
+}
+
+// Read returns the next message. Its wait ends with the socket: a context that
+// expired would kill the socket without a close frame.
+func (s *Socket) Read() ([]byte, error) {
+	_, r, err := s.ws.Reader(context.Background())
+	if err != nil {
+		return nil, err
+	}
+	var message bytes.Buffer
+	n, err := message.ReadFrom(io.LimitReader(r, s.options.MaxMessageBytes+1))
+	if err == nil && n > s.options.MaxMessageBytes {
+		if _, err = io.Copy(io.Discard, r); err == nil {
+			err = ErrTooLarge
+		}
+	}
+	return message.Bytes(), err
+}
+
+// Send buffers a text message, and blocks only once a write's worth has built
+// up. Flush must follow.
+func (s *Socket) Send(message []byte) error {
+	unsent := s.link.cork(true)
+	if err := s.ws.Write(context.Background(), websocket.MessageText, message); err != nil {
+		return err
+	}
+	if unsent+len(message) >= writeSize {
+		return s.Flush()
+	}
+	return nil
+}
+
+// Flush blocks until the peer has accepted all that was sent.
+func (s *Socket) Flush() error {
+	if s.link.cork(false) == 0 {
+		return nil
+	}
+	return s.link.flush(true)
+}
+
+// Close sends a close frame, whose reason may have 123 bytes, and waits a few
+// seconds for the peer's.
+func (s *Socket) Close(code websocket.StatusCode, reason string) {
+	if s.Flush() == nil {
+		_ = s.ws.Close(code, reason) // a peer that doesn't answer is closed all the same
+	}
+	s.Abort()
+}
+
+// Abort closes the socket at once. Every socket needs it, or Close.
+func (s *Socket) Abort() {
+	s.mu.Lock()
+	if s.keepalive != nil {
+		s.keepalive.Stop()
+		s.keepalive = nil
+	}
+	s.mu.Unlock()
+	s.link.abort()
+	_ = s.ws.CloseNow()
+}

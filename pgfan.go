@@ -1,0 +1,167 @@
+package pgfan
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/pgfan/pgfan/fanout"
+	"github.com/pgfan/pgfan/internal/origin"
+	"github.com/pgfan/pgfan/internal/wsapi"
+	"github.com/pgfan/pgfan/migrations"
+	"github.com/pgfan/pgfan/notifier"
+	"github.com/pgfan/pgfan/streams"
+)
+
+// Config configures a Host. The zero value is ready to use.
+type Config struct {
+	// Schema holds all of pgfan's tables and functions. The default is "pgfan".
+	Schema string
+	// SkipMigrations makes Run check the schema instead of migrating it.
+	SkipMigrations bool
+	// ListenConfig is a direct connection for LISTEN, for when the pool goes
+	// through a pooler. By default one connection is opened beyond the pool's size.
+	ListenConfig *pgx.ConnConfig
+	// NotifyInterval is the least time between two NOTIFY transactions. The default is 10 ms.
+	NotifyInterval time.Duration
+	// PollInterval is how long a lost notification can delay a chunk. The default is 1 s.
+	PollInterval time.Duration
+	// AllowOrigins lists the web origins that may connect, besides the server's
+	// own and loopback. "*" allows all.
+	AllowOrigins []string
+	// Logger defaults to slog.Default().
+	Logger *slog.Logger
+	// Metrics gets the host's metrics, and is what /metrics serves. The default
+	// is a new registry. Each Host needs its own.
+	Metrics *prometheus.Registry
+}
+
+// Host is one running copy of pgfan.
+type Host struct {
+	pool     *pgxpool.Pool
+	config   Config
+	notifier *notifier.Notifier
+	store    *streams.Store
+	hub      *fanout.Hub
+	sockets  *wsapi.Server
+
+	ran      atomic.Bool
+	started  chan struct{} // closed once Run is serving, or has failed to
+	startErr error
+	serving  atomic.Bool
+}
+
+// New returns a Host, without touching the database. The pool stays the caller's
+// to close, after Run has returned.
+func New(pool *pgxpool.Pool, config Config) (*Host, error) {
+	if pool == nil {
+		return nil, errors.New("pgfan: the pool is nil")
+	}
+	config.Logger = cmp.Or(config.Logger, slog.Default())
+	config.Metrics = cmp.Or(config.Metrics, prometheus.NewRegistry())
+	origins, err := origin.NewPolicy(config.AllowOrigins)
+	if err != nil {
+		return nil, err
+	}
+
+	h := &Host{pool: pool, config: config, started: make(chan struct{})}
+	h.notifier, err = notifier.New(pool, notifier.Config{
+		Schema: config.Schema, Interval: config.NotifyInterval, ListenConfig: config.ListenConfig,
+		Logger: config.Logger, Metrics: config.Metrics,
+	})
+	if err != nil {
+		return nil, err
+	}
+	h.store, err = streams.New(pool, streams.Config{
+		Schema: config.Schema, Notifier: h.notifier, Logger: config.Logger, Metrics: config.Metrics,
+	})
+	if err != nil {
+		return nil, err
+	}
+	h.hub, err = fanout.New(h.store, fanout.Config{
+		Notifier: h.notifier, PollInterval: config.PollInterval, Logger: config.Logger, Metrics: config.Metrics,
+	})
+	if err != nil {
+		return nil, err
+	}
+	h.sockets = wsapi.NewServer(h.store, h.hub, origins, config.Metrics)
+	return h, nil
+}
+
+// Streams writes and reads streams.
+func (h *Host) Streams() *streams.Store { return h.store }
+
+// Hub subscribes to streams.
+func (h *Host) Hub() *fanout.Hub { return h.hub }
+
+// Run migrates the schema, and then serves until ctx ends. It rides out database
+// failures once it has started. A Host runs only once.
+//
+// To stop, it closes sockets with code 1012, commits the writes that are queued,
+// sends the last notifications, and returns nil.
+func (h *Host) Run(ctx context.Context) error {
+	if h.ran.Swap(true) {
+		return errors.New("pgfan: Run was called twice")
+	}
+	if h.startErr = h.prepareSchema(ctx); h.startErr != nil {
+		close(h.started)
+		h.sockets.Shutdown()
+		return errors.Join(h.startErr, start(ctx, h.hub.Run)()) // which fails those who wait to subscribe
+	}
+
+	// Each part outlives those that feed it.
+	stopNotifier := start(ctx, h.notifier.Run)
+	stopHub := start(ctx, h.hub.Run)
+	stopStore := start(ctx, h.store.Run)
+	h.serving.Store(true)
+	close(h.started)
+
+	<-ctx.Done()
+	h.serving.Store(false)
+	h.sockets.Shutdown()
+	return errors.Join(stopStore(), stopHub(), stopNotifier())
+}
+
+// WaitReady blocks until Run has the schema ready, or returns why it couldn't.
+// Writes and subscriptions wait for that by themselves; reads and SQL don't.
+func (h *Host) WaitReady(ctx context.Context) error {
+	select {
+	case <-h.started:
+		return h.startErr
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (h *Host) prepareSchema(ctx context.Context) error {
+	if h.config.SkipMigrations {
+		status, err := migrations.Inspect(ctx, h.pool, h.config.Schema)
+		if err != nil {
+			return err
+		}
+		return status.Check()
+	}
+	applied, err := migrations.Up(ctx, h.pool, h.config.Schema)
+	if applied > 0 {
+		h.config.Logger.Info("migrated the schema", "migrations", applied)
+	}
+	return err
+}
+
+// start runs a part until stop is called, whatever becomes of ctx.
+func start(ctx context.Context, run func(context.Context) error) (stop func() error) {
+	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	result := make(chan error, 1)
+	go func() { result <- run(ctx) }()
+	return func() error {
+		cancel()
+		return <-result
+	}
+}
