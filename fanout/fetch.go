@@ -1,7 +1,9 @@
 package fanout
 
 import (
+	"cmp"
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -105,23 +107,19 @@ func (h *Hub) look(ctx context.Context, dirty []*watched) error {
 
 // tail is one stream's part in a fetch.
 type tail struct {
-	stream *watched
-	known  int64 // how far the stream was known to reach beforehand
-	runs   int
+	stream   *watched
+	id, head int64
+	known    int64 // how far the stream was known to reach beforehand
+	runs     int
 }
 
 // fetchTails moves each window up to its stream's head, in one query.
 func (h *Hub) fetchTails(ctx context.Context, dirty []*watched) error {
 	tails := make([]tail, 0, len(dirty))
-	request := feed.Tails{
-		StreamIDs: make([]int64, 0, len(dirty)), Heads: make([]int64, 0, len(dirty)),
-		MaxRuns: maxTailRuns, MaxBytes: maxTailRunBytes,
-	}
 	for _, w := range dirty {
 		w.mu.Lock()
 		if w.info.ID != 0 && len(w.subscribers) > 0 && w.window.end < max(w.info.Seq, w.rumoured) {
-			tails = append(tails, tail{stream: w, known: w.info.Seq})
-			request.StreamIDs, request.Heads = append(request.StreamIDs, w.info.ID), append(request.Heads, w.window.end)
+			tails = append(tails, tail{stream: w, id: w.info.ID, head: w.window.end, known: w.info.Seq})
 		} else {
 			w.chaseRumour()
 		}
@@ -129,6 +127,15 @@ func (h *Hub) fetchTails(ctx context.Context, dirty []*watched) error {
 	}
 	if len(tails) == 0 {
 		return nil
+	}
+	// In key order, consecutive lookups share the index's upper pages.
+	slices.SortFunc(tails, func(a, b tail) int { return cmp.Compare(a.id, b.id) })
+	request := feed.Tails{
+		StreamIDs: make([]int64, len(tails)), Heads: make([]int64, len(tails)),
+		MaxRuns: maxTailRuns, MaxBytes: maxTailRunBytes,
+	}
+	for i, t := range tails {
+		request.StreamIDs[i], request.Heads[i] = t.id, t.head
 	}
 
 	h.metrics.fetches.Inc()

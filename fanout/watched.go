@@ -92,8 +92,8 @@ func (w *watched) committed(commit *feed.Commit) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	ours := commit.StreamID == w.info.ID
-	if ours && commit.Run.Count > 0 && commit.Run.First == w.window.end+1 {
-		w.push(commit.Run)
+	if ours && commit.Run != nil && commit.Run.Count > 0 && commit.Run.First == w.window.end+1 {
+		w.push(*commit.Run)
 		w.wakeSubscribers()
 	}
 	hint := commit.Hint

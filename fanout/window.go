@@ -1,6 +1,7 @@
 package fanout
 
 import (
+	"slices"
 	"sort"
 	"sync/atomic"
 
@@ -57,14 +58,14 @@ func (w *window) drop(seq, limit int64) {
 	if n == 0 {
 		return
 	}
-	clear(w.runs[:n])
 	switch {
-	case n < len(w.runs):
-		w.runs = w.runs[n:]
-	case cap(w.runs) <= 8:
-		w.runs = w.runs[:0]
-	default:
+	case cap(w.runs) <= 8: // readers who keep up reuse one small array
+		w.runs = slices.Delete(w.runs, 0, n)
+	case n == len(w.runs):
 		w.runs = nil
+	default:
+		clear(w.runs[:n])
+		w.runs = w.runs[n:]
 	}
 	w.grow(-freed)
 }

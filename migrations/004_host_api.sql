@@ -78,32 +78,46 @@ end $$;
 -- Adds one run to each stream that is open, free and still at the head that the
 -- caller saw, and returns the ids of the others. A head is only trusted on the
 -- server it was read from: after a failover it could be ahead and leave a gap.
+--
+-- ON CONFLICT adds half to the cost, so without expect_collisions a plain insert
+-- is tried first.
 create function pgfan._insert_runs(
-    server_starts timestamptz[], stream_ids bigint[], first_seqs bigint[], chunk_counts integer[], packed bytea[],
+    expect_collisions boolean, server_starts timestamptz[],
+    stream_ids bigint[], first_seqs bigint[], chunk_counts integer[], packed bytea[],
     leads bytea[], partials bytea[], producer_ids text[], producer_epochs bigint[], producer_seqs bigint[])
 returns bigint[] language plpgsql as $$
 declare
-    stored bigint[];
+    accepted bigint[];
 begin
     if pg_postmaster_start_time() <> any (server_starts) then
         raise serialization_failure using message = 'the server has restarted since these heads were read';
     end if;
+    select array_agg(id) into accepted from (
+        select id from pgfan.streams where id = any (stream_ids) and status = 'open'
+            and (trimmed_seq = 0 or trimmed_seq < first_seqs[array_position(stream_ids, id)])
+        for no key update skip locked) locked;
+
+    if cardinality(accepted) = cardinality(stream_ids) and not expect_collisions then
+        begin
+            insert into pgfan.runs (stream_id, first_seq, chunk_count, chunks, lead, partial,
+                                    producer_id, producer_epoch, producer_seq)
+            select unnest(stream_ids), unnest(first_seqs), unnest(chunk_counts), unnest(packed),
+                   unnest(leads), unnest(partials), unnest(producer_ids), unnest(producer_epochs), unnest(producer_seqs);
+            return '{}';
+        exception when unique_violation then
+            null;
+        end;
+    end if;
+
     with inserted as (
         insert into pgfan.runs (stream_id, first_seq, chunk_count, chunks, lead, partial,
                                 producer_id, producer_epoch, producer_seq)
-        select r.* from (
-            select unnest(stream_ids) as id, unnest(first_seqs) as first_seq, unnest(chunk_counts), unnest(packed),
-                   unnest(leads), unnest(partials), unnest(producer_ids), unnest(producer_epochs), unnest(producer_seqs)
-        ) r, lateral (
-            select from pgfan.streams s where s.id = r.id and s.status = 'open' and s.trimmed_seq < r.first_seq
-            for no key update skip locked
-        ) locked
+        select * from unnest(stream_ids, first_seqs, chunk_counts, packed,
+                             leads, partials, producer_ids, producer_epochs, producer_seqs) r (id)
+        where coalesce(r.id in (select unnest(accepted)), false) -- a hashed lookup, whatever joins are allowed
         on conflict do nothing returning stream_id)
-    select array_agg(stream_id) into stored from inserted;
-    if cardinality(stored) = cardinality(stream_ids) then
-        return '{}';
-    end if;
-    return array(select unnest(stream_ids) except select unnest(stored));
+    select array_agg(stream_id) into accepted from inserted;
+    return array(select unnest(stream_ids) except select unnest(accepted));
 end $$;
 
 -- Frees the names at once. The runs go later, a bounded number at a time.

@@ -60,8 +60,9 @@ func (n *Notifier) flushEachTick(ctx context.Context) {
 func (n *Notifier) flush(ctx context.Context) error {
 	n.mu.Lock()
 	hints := n.pending
-	n.pending = make(map[Topic]Hint, len(hints))
+	n.pending, n.flushing = n.flushing, hints
 	n.mu.Unlock()
+	defer clear(hints)
 	if len(hints) == 0 {
 		return nil
 	}

@@ -59,6 +59,7 @@ type Notifier struct {
 
 	mu        sync.Mutex
 	pending   map[Topic]Hint
+	flushing  map[Topic]Hint // swapped with pending, so that neither is made again
 	receivers []Receiver
 }
 
@@ -75,13 +76,14 @@ func New(pool *pgxpool.Pool, config Config) (*Notifier, error) {
 	config.PingInterval = cmp.Or(config.PingInterval, 5*time.Second)
 	config.Logger = cmp.Or(config.Logger, slog.Default())
 	return &Notifier{
-		pool:    pool,
-		config:  config,
-		channel: name.Channel(),
-		sender:  strconv.FormatUint(rand.Uint64()|1, 16),
-		metrics: newMetrics(config.Metrics),
-		due:     wake.NewSignal(),
-		pending: map[Topic]Hint{},
+		pool:     pool,
+		config:   config,
+		channel:  name.Channel(),
+		sender:   strconv.FormatUint(rand.Uint64()|1, 16),
+		metrics:  newMetrics(config.Metrics),
+		due:      wake.NewSignal(),
+		pending:  map[Topic]Hint{},
+		flushing: map[Topic]Hint{},
 	}, nil
 }
 

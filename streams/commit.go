@@ -93,7 +93,7 @@ func (s *Store) transact(ctx context.Context, entries []*entry, mode lockMode) (
 		}
 		b = new(pgx.Batch)
 	}
-	s.queueWrites(b, entries)
+	s.queueWrites(b, entries, s.collidedLately())
 	b.Queue("commit")
 	err = conn.SendBatch(ctx, b).Close()
 	return err != nil && !rolledBack(err), err
@@ -105,7 +105,7 @@ func (s *Store) committed(entries []*entry) {
 	for _, e := range entries {
 		if e.wrote() {
 			commit := e.hint()
-			commit.Run = e.plan.run
+			commit.Run = &e.plan.run
 			commits = append(commits, commit)
 			chunks, bytes = chunks+commit.Run.Count, bytes+len(commit.Run.Packed)
 		}

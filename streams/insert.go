@@ -1,6 +1,7 @@
 package streams
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -8,10 +9,18 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 )
 
+// collisionMemory is how long one collision makes batches expect more.
+const collisionMemory = 5 * time.Second
+
+func (s *Store) collidedLately() bool {
+	at := s.collidedAt.Load()
+	return at != nil && time.Since(*at) < collisionMemory
+}
+
 // queueWrites adds the statements that carry out each entry's plan.
-func (s *Store) queueWrites(b *pgx.Batch, entries []*entry) {
+func (s *Store) queueWrites(b *pgx.Batch, entries []*entry, expectCollisions bool) {
 	var (
-		appending                     []*entry
+		appending                     = make([]*entry, 0, len(entries))
 		parkedIn, epochs, seqs        []int64
 		endedIDs, deletedIDs          []int64
 		producerIDs, statuses, reason []string
@@ -36,7 +45,7 @@ func (s *Store) queueWrites(b *pgx.Batch, entries []*entry) {
 		}
 	}
 	if len(appending) > 0 {
-		s.queueRuns(b, appending)
+		s.queueRuns(b, appending, expectCollisions)
 	}
 	if len(parkedIn) > 0 {
 		b.Queue(s.sql.saveProducers, parkedIn, producerIDs, epochs, seqs)
@@ -50,7 +59,9 @@ func (s *Store) queueWrites(b *pgx.Batch, entries []*entry) {
 }
 
 // queueRuns inserts one run for each entry, and marks as stale those refused.
-func (s *Store) queueRuns(b *pgx.Batch, entries []*entry) {
+func (s *Store) queueRuns(b *pgx.Batch, entries []*entry, expectCollisions bool) {
+	// In key order, consecutive inserts share the index's upper pages.
+	slices.SortFunc(entries, func(a, b *entry) int { return cmp.Compare(a.plan.ID, b.plan.ID) })
 	var servers []time.Time
 	ids, firsts, counts := make([]int64, len(entries)), make([]int64, len(entries)), make([]int32, len(entries))
 	packed := make([][]byte, len(entries))
@@ -73,12 +84,13 @@ func (s *Store) queueRuns(b *pgx.Batch, entries []*entry) {
 			seqs = setAt(seqs, i, pgtype.Int8{Int64: p.rider.Seq, Valid: true})
 		}
 	}
-	b.Queue(s.sql.insertRuns, servers, ids, firsts, counts, packed, leads, partials, riders, epochs, seqs).
+	b.Queue(s.sql.insertRuns, expectCollisions, servers, ids, firsts, counts, packed, leads, partials, riders, epochs, seqs).
 		QueryRow(func(row pgx.Row) error {
 			var refused []int64
 			if err := row.Scan(&refused); err != nil || len(refused) == 0 {
 				return err
 			}
+			s.collidedAt.Store(new(time.Now()))
 			slices.Sort(refused)
 			for _, e := range entries {
 				if _, found := slices.BinarySearch(refused, e.plan.ID); found {

@@ -2,10 +2,12 @@ package streams
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	"github.com/pgfan/pgfan/errcode"
 	"github.com/pgfan/pgfan/internal/chunk"
+	"github.com/pgfan/pgfan/internal/wake"
 )
 
 // requestOverhead is roughly what a queued request holds besides its chunks.
@@ -24,22 +26,31 @@ type request struct {
 	err error
 
 	// One of these reports it.
-	settled  chan struct{}
+	settled  wake.Signal
 	done     func(Ack, error)
 	pipeline *Pipeline
 }
+
+var requests = sync.Pool{New: func() any { return &request{settled: wake.NewSignal()} }}
 
 func newRequest(w Write) (*request, error) {
 	if err := w.validate(); err != nil {
 		return nil, err
 	}
-	r := &request{Write: w, packed: chunk.Pack(w.Chunks), count: len(w.Chunks)}
+	r, _ := requests.Get().(*request)
+	r.Write, r.packed, r.count = w, chunk.Pack(w.Chunks), len(w.Chunks)
 	r.Chunks = nil
 	return r, nil
 }
 
 func newDeletion(stream string) (*request, error) {
-	return &request{Write: Write{Stream: stream}, deletes: true}, ValidateName(stream)
+	return &request{Write: Write{Stream: stream}, deletes: true, settled: wake.NewSignal()}, ValidateName(stream)
+}
+
+// recycle is for whoever has taken the outcome, and so holds the last reference.
+func (r *request) recycle() {
+	*r = request{settled: r.settled}
+	requests.Put(r)
 }
 
 func (r *request) size() int64 { return int64(len(r.packed) + len(r.Reason) + requestOverhead) }
@@ -121,10 +132,10 @@ func (s *Store) refuse(err error) error {
 }
 
 // settle reports the outcome of each request.
-func (s *Store) settle(requests []*request) {
+func (s *Store) settle(finished []*request) {
 	now := time.Now()
 	var size int64
-	for _, r := range requests {
+	for _, r := range finished {
 		size += r.size()
 		if r.err != nil {
 			r.ack, r.err = Ack{}, s.refuse(r.err)
@@ -133,8 +144,9 @@ func (s *Store) settle(requests []*request) {
 		}
 		if r.done != nil {
 			r.done(r.ack, r.err)
+			r.recycle()
 		} else {
-			close(r.settled)
+			r.settled.Raise()
 		}
 	}
 	s.release(size)

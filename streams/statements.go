@@ -29,8 +29,8 @@ func newStatements(in schema.Name) statements {
 			coalesce((stream).producer_id, ''), coalesce((stream).producer_epoch, 0), coalesce((stream).producer_seq, 0)
 			from pgfan._lock_streams($1::text[], $2::text[], $3::boolean)`),
 		loadProducers: in.SQL(`select n, epoch, seq from pgfan._load_producers($1::text[], $2::text[])`),
-		insertRuns: in.SQL(`select pgfan._insert_runs($1::timestamptz[], $2::bigint[], $3::bigint[], $4::integer[],
-			$5::bytea[], $6::bytea[], $7::bytea[], $8::text[], $9::bigint[], $10::bigint[])`),
+		insertRuns: in.SQL(`select pgfan._insert_runs($1::boolean, $2::timestamptz[], $3::bigint[], $4::bigint[], $5::integer[],
+			$6::bytea[], $7::bytea[], $8::bytea[], $9::text[], $10::bigint[], $11::bigint[])`),
 		saveProducers: in.SQL(`select pgfan._save_producers($1::bigint[], $2::text[], $3::bigint[], $4::bigint[])`),
 		end: in.SQL(`select count(pgfan._end_stream(id, status, reason))
 			from unnest($1::bigint[], $2::text[], $3::text[]) as ending (id, status, reason)`),

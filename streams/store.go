@@ -61,6 +61,8 @@ type Store struct {
 	// Each takes a share of the pool, so that neither can starve the lanes.
 	waiters, readers *semaphore.Weighted
 
+	collidedAt atomic.Pointer[time.Time] // when a cached head last proved wrong
+
 	started   chan struct{}
 	running   atomic.Bool
 	watcher   *txWatcher

@@ -61,7 +61,7 @@ func (s *Store) applyIn(ctx context.Context, tx pgx.Tx, r *request) (Ack, error)
 	}
 
 	b := new(pgx.Batch)
-	s.queueWrites(b, entries)
+	s.queueWrites(b, entries, true) // the plain insert would cost the caller a subtransaction
 	if commit := e.hint(); s.watcher.accepting() {
 		b.Queue(`select pg_current_xact_id()::text`).QueryRow(func(row pgx.Row) error {
 			var xid string

@@ -98,13 +98,12 @@ func (s *Store) Delete(ctx context.Context, stream string) error {
 }
 
 func (s *Store) await(ctx context.Context, r *request) (Ack, error) {
-	settled := make(chan struct{})
-	r.settled = settled
 	if err := s.submit(ctx, r); err != nil {
 		return Ack{}, err
 	}
 	select {
-	case <-settled:
+	case <-r.settled:
+		defer r.recycle()
 		return r.ack, r.err
 	case <-ctx.Done():
 		return Ack{}, errDatabase(ctx.Err(), errcode.RetryIdempotent)

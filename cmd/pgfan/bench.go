@@ -41,6 +41,7 @@ func (c *benchNotifyCommand) Validate() error {
 }
 
 func (c *benchNotifyCommand) Run(ctx context.Context) (err error) {
+	keepGCHeadroom() // as serve does, and for every row alike
 	url := c.DatabaseURL
 	if url == "" {
 		private, startErr := localpg.Start(ctx, localpg.Config{})

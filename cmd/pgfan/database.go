@@ -58,7 +58,7 @@ func (f *DatabaseFlags) startPrivate(ctx context.Context) (*localpg.Server, erro
 	if err != nil {
 		return nil, err
 	}
-	slog.Info("started a private PostgreSQL", "url_file", server.URLFile())
+	slog.Info("to connect with psql, use the URL in this file", "file", server.URLFile())
 	return server, nil
 }
 

@@ -15,7 +15,7 @@ func TopicOf(stream string) notifier.Topic { return notifier.TopicOf("stream", s
 type Commit struct {
 	Hint     notifier.Hint
 	StreamID int64
-	Run      chunk.Run // empty unless it is known to be stored
+	Run      *chunk.Run // nil unless it is known to be stored
 }
 
 // Tails asks for the runs that follow the given heads.
@@ -27,7 +27,7 @@ type Tails struct {
 
 // Source is the store as the hub sees it.
 type Source interface {
-	// Observe has observer called after each commit. It must not block, nor keep the slice.
+	// Observe has observer called after each commit. It must not block, nor keep the slice or a pointer in it.
 	Observe(observer func([]Commit))
 	// ReadTails calls each with an index into the request and a run, oldest run first.
 	ReadTails(ctx context.Context, tails Tails, each func(i int, run chunk.Run)) error

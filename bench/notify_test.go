@@ -1,0 +1,103 @@
+package bench
+
+import (
+	"encoding/json"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/pgfan/pgfan/internal/localpg"
+	"github.com/pgfan/pgfan/internal/pgtest"
+)
+
+func TestMain(m *testing.M) { pgtest.Main(m) }
+
+func parse(t testing.TB, url string) *pgxpool.Config {
+	config, err := pgxpool.ParseConfig(url)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return config
+}
+
+func TestNotifyRunsEveryRowAndLeavesNothing(t *testing.T) {
+	report, err := Notify(t.Context(), parse(t, pgtest.URL(t)), Options{Duration: 50 * time.Millisecond, Streams: 20})
+	if err != nil {
+		t.Fatal(err)
+	}
+	var names []string
+	for _, row := range report.Results {
+		names = append(names, row.Name)
+		if row.Acked < 20 || row.Lost != 0 || row.PerSecond <= 0 || row.P50Ms <= 0 || row.P99Ms < row.P50Ms {
+			t.Errorf("implausible row %+v", row)
+		}
+	}
+	if got := strings.Join(names, " "); got != "trigger batched-notify group-commit pgfan pgfan-pipelined" {
+		t.Errorf("rows are %s", got)
+	}
+	if table := report.String(); !strings.Contains(table, "1.0x") || !strings.Contains(table, "█") || !strings.Contains(table, "FSYNC OFF") {
+		t.Errorf("the table lacks a ratio, a bar or the warning:\n%s", table)
+	}
+	encoded, _ := json.Marshal(report)
+	for _, field := range []string{"results", "name", "perSecond", "p50Ms", "p99Ms", "acked", "lost"} {
+		if !strings.Contains(string(encoded), `"`+field+`":`) {
+			t.Errorf("no %s in %s", field, encoded)
+		}
+	}
+
+	var left int
+	err = pgtest.Pool(t).QueryRow(t.Context(), `select count(*) from pg_namespace where nspname like 'pgfan%'`).Scan(&left)
+	if err != nil || left != 0 {
+		t.Errorf("%d scratch schemas are left (%v)", left, err)
+	}
+}
+
+func TestCheckerCatchesPlantedFaults(t *testing.T) {
+	for name, test := range map[string]struct {
+		stream   int64
+		received []int64
+		lost     int64
+	}{
+		"intact":         {7, []int64{1, 2, 3}, 0},
+		"last lost":      {7, []int64{1, 2}, 1},
+		"middle lost":    {7, []int64{1, 3}, 2},
+		"swapped":        {7, []int64{2, 1, 3}, 2},
+		"repeated":       {7, []int64{1, 2, 3, 3}, 1},
+		"never acked":    {7, []int64{1, 2, 3, 4}, 1},
+		"another stream": {8, []int64{1, 2, 3}, 3},
+	} {
+		var check checker
+		for _, seq := range test.received {
+			var data [chunkSize]byte
+			newClock().stamp(&data, test.stream, seq)
+			check.receive(7, [][]byte{data[:]})
+		}
+		report := Report{Results: []Result{{Lost: check.lost(3)}}}
+		if got := check.lost(3); got != test.lost || (report.Check() != nil) != (test.lost > 0) {
+			t.Errorf("%s: lost %d, want %d; Check gives %v", name, got, test.lost, report.Check())
+		}
+	}
+}
+
+// BenchmarkNotify runs single rows, for profiling with -cpuprofile.
+func BenchmarkNotify(b *testing.B) {
+	server, err := localpg.Start(b.Context(), localpg.Config{})
+	if err != nil {
+		b.Fatal(err)
+	}
+	defer server.Stop() //nolint:errcheck // its data is thrown away
+	for _, row := range NotifyRows() {
+		b.Run(row, func(b *testing.B) {
+			for b.Loop() {
+				report, err := Notify(b.Context(), parse(b, server.URL()), Options{Duration: 5 * time.Second, Rows: []string{row}})
+				if err != nil {
+					b.Fatal(err)
+				}
+				b.ReportMetric(report.Results[0].PerSecond, "chunks/s")
+				b.ReportMetric(report.Results[0].P99Ms, "p99-ms")
+			}
+		})
+	}
+}

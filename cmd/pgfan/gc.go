@@ -1,0 +1,26 @@
+package main
+
+import (
+	"os"
+	"runtime"
+	"runtime/debug"
+	"runtime/metrics"
+)
+
+// gcHeadroom is how much the heap may grow between collections, however little is live.
+const gcHeadroom = 64 << 20
+
+// keepGCHeadroom makes a small heap collect less often. A busy host keeps little
+// alive and has many goroutines, whose stacks every collection scans. A heap
+// larger than the headroom gets Go's default, and a GOGC that is set wins.
+func keepGCHeadroom() {
+	if os.Getenv("GOGC") != "" {
+		return
+	}
+	scanned := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/stack:bytes"}}
+	metrics.Read(scanned)
+	live := max(scanned[0].Value.Uint64()+scanned[1].Value.Uint64(), gcHeadroom/8)
+	debug.SetGCPercent(max(100, int(100*gcHeadroom/live)))
+	// Garbage with a cleanup is how to run again after the next collection.
+	runtime.AddCleanup(new([64]byte), func(struct{}) { keepGCHeadroom() }, struct{}{})
+}
