@@ -60,6 +60,10 @@ func (p *plan) apply(r *request) (Ack, error) {
 		p.deleted = true
 		return p.ack(), nil
 	}
+	return p.write(r)
+}
+
+func (p *plan) write(r *request) (Ack, error) {
 	if repeat, err := p.admit(r); err != nil || repeat {
 		return Ack{StreamID: p.ID, Seq: p.Seq, Duplicate: repeat}, err
 	}
@@ -87,7 +91,7 @@ func (p *plan) create(r *request) (Ack, error) {
 	contentType := cmp.Or(strings.TrimSpace(r.ContentType), DefaultContentType)
 	p.Info = Info{Name: r.Stream, ID: p.newID, ContentType: contentType, Status: Open}
 	p.kind = chunk.KindOf(contentType)
-	ack, err := p.apply(r)
+	ack, err := p.write(r)
 	if err != nil {
 		p.Info = Info{}
 		return Ack{}, err
@@ -169,7 +173,7 @@ func (p *plan) changesRow() bool { return p.created || p.ended || p.deleted }
 // creation returns the content type that requests would give a missing stream,
 // or "" if none of them would create it.
 func creation(requests []*request) string {
-	trial := plan{newID: -1}
+	trial := plan{newID: -1} // any id will do, as long as it isn't that of a missing stream
 	if len(requests) > 1 {
 		if trial.applyAll(requests[:1]); trial.created {
 			return trial.ContentType // the usual case, without trying the rest

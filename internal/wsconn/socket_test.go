@@ -1,0 +1,129 @@
+package wsconn
+
+import (
+	"context"
+	"net/http"
+	"net/http/httptest"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/coder/websocket"
+	"go.uber.org/goleak"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+// connect returns both ends of a socket, and where the server's read error will arrive.
+func connect(t *testing.T, options Options, peer *websocket.DialOptions) (*Socket, *websocket.Conn, <-chan error) {
+	accepted, lost := make(chan *Socket), make(chan error, 1)
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		s, err := Accept(w, r, options)
+		if accepted <- s; err == nil {
+			defer s.Abort()
+			_, err = s.Read()
+		}
+		lost <- err
+	}))
+	t.Cleanup(server.Close)
+	conn, _, err := websocket.Dial(t.Context(), server.URL, peer) //nolint:bodyclose // the body is the socket
+	if err != nil {
+		t.Fatal(err)
+	}
+	conn.SetReadLimit(-1)
+	t.Cleanup(func() { _ = conn.CloseNow() })
+	return <-accepted, conn, lost
+}
+
+func TestAPeerThatAnswersPingsOutlivesTheSilenceTimeout(t *testing.T) {
+	t.Parallel()
+	var pings atomic.Int64
+	enough := make(chan struct{})
+	_, conn, lost := connect(t, Options{MaxMessageBytes: 100, PingInterval: 20 * time.Millisecond, SilenceTimeout: 2 * time.Second},
+		&websocket.DialOptions{OnPingReceived: func(context.Context, []byte) bool {
+			if pings.Add(1) == 120 {
+				close(enough)
+			}
+			return true
+		}})
+	conn.CloseRead(t.Context())
+	select {
+	case <-enough:
+	case err := <-lost:
+		t.Errorf("closed after %d pings: %v", pings.Load(), err)
+	}
+}
+
+func TestAPeerThatAcceptsNothingIsClosed(t *testing.T) {
+	t.Parallel()
+	s, _, lost := connect(t, Options{MaxMessageBytes: 100, PingInterval: 10 * time.Millisecond, SilenceTimeout: 100 * time.Millisecond}, nil)
+	const most = 256
+	sent := 0
+	for sent < most && s.Send(make([]byte, 1<<20)) == nil {
+		sent++
+	}
+	if err := <-lost; err == nil || sent == most {
+		t.Errorf("%d MiB were buffered, and the read gave %v", sent, err)
+	}
+}
+
+// The library gives a control frame 5 s, and a blocked write would use them up.
+func TestAStalledPeerSurvivesItsOwnPing(t *testing.T) {
+	t.Parallel()
+	s, conn, lost := connect(t, Options{MaxMessageBytes: 100, PingInterval: 100 * time.Millisecond, SilenceTimeout: time.Minute}, nil)
+	sent := make(chan error, 1)
+	go func() { sent <- s.Send(make([]byte, 64<<20)) }()
+	go conn.Ping(t.Context()) //nolint:errcheck // only its effect on the server matters
+	select {
+	case err := <-lost:
+		t.Fatalf("closed while stalled: %v", err)
+	case <-time.After(6 * time.Second):
+	}
+	if _, data, err := conn.Read(t.Context()); err != nil || len(data) != 64<<20 || <-sent != nil {
+		t.Errorf("read %d bytes, %v", len(data), err)
+	}
+}
+
+type countingConn struct {
+	*link
+	writes atomic.Int64
+}
+
+func (c *countingConn) Write(p []byte) (int, error) {
+	c.writes.Add(1)
+	return c.conn.Write(p)
+}
+
+func TestMessagesShareAWrite(t *testing.T) {
+	t.Parallel()
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		s, err := Accept(w, r, Options{MaxMessageBytes: 100, PingInterval: time.Hour, SilenceTimeout: time.Hour})
+		if err != nil {
+			return
+		}
+		defer s.Abort()
+		counter := &countingConn{link: &link{conn: s.link.conn}}
+		s.link.conn = counter
+		for range 100 {
+			_ = s.Send([]byte("token"))
+		}
+		if err := s.Flush(); err != nil || counter.writes.Load() != 1 {
+			t.Errorf("%d writes, %v", counter.writes.Load(), err)
+		}
+		s.Close(websocket.StatusNormalClosure, "")
+	}))
+	defer server.Close()
+	s, err := Dial(t.Context(), server.URL, http.DefaultTransport, nil, Options{MaxMessageBytes: 100, PingInterval: time.Hour, SilenceTimeout: time.Hour})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer s.Abort()
+	for range 100 {
+		if message, err := s.Read(); err != nil || string(message) != "token" {
+			t.Fatalf("read %q, %v", message, err)
+		}
+	}
+	if _, err := s.Read(); websocket.CloseStatus(err) != websocket.StatusNormalClosure {
+		t.Errorf("got %v", err)
+	}
+}
