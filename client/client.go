@@ -29,7 +29,7 @@ type Options struct {
 	// PingInterval is how often the server is pinged. After three intervals of
 	// silence the socket counts as lost. The default is 10 s.
 	PingInterval time.Duration
-	// Logger hears of lost and regained connections. By default nothing is logged.
+	// Logger hears of lost connections and repeated requests. By default nothing is logged.
 	Logger *slog.Logger
 }
 
@@ -39,7 +39,7 @@ type Client struct {
 	options Options
 	life    context.Context
 	end     context.CancelFunc
-	done    chan struct{}
+	running sync.WaitGroup
 	due     wake.Signal // the outbox has messages
 
 	// mu also guards every Writer and Subscription.
@@ -66,33 +66,43 @@ func Dial(ctx context.Context, address string, options Options) (*Client, error)
 	if options.PingInterval < 0 {
 		return nil, errors.New("pgfan client: PingInterval must not be negative")
 	}
+	c := newClient(context.WithoutCancel(ctx), endpoint.String(), options)
+	socket, err := c.dial(ctx)
+	if err != nil {
+		c.Close()
+		return nil, fmt.Errorf("connect to %s: %w", endpoint.Host, err)
+	}
+	c.running.Go(func() { c.stayConnected(socket) })
+	return c, nil
+}
+
+// newClient returns a Client that has no socket yet, and ends with life.
+func newClient(life context.Context, endpoint string, options Options) *Client {
+	options.Header = options.Header.Clone()
 	options.PingInterval = cmp.Or(options.PingInterval, 10*time.Second)
 	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
 	if options.Transport == nil {
 		options.Transport = http.DefaultTransport
 	}
 	c := &Client{
-		url:           endpoint.String(),
+		url:           endpoint,
 		options:       options,
-		done:          make(chan struct{}),
 		due:           wake.NewSignal(),
 		calls:         map[int64]func(*incoming){},
 		active:        map[resumer]struct{}{},
 		subscriptions: map[string]*Subscription{},
 	}
-	socket, err := c.dial(ctx)
-	if err != nil {
-		return nil, fmt.Errorf("connect to %s: %w", endpoint.Host, err)
-	}
-	c.life, c.end = context.WithCancel(context.WithoutCancel(ctx))
-	go c.stayConnected(socket)
-	return c, nil
+	c.life, c.end = context.WithCancel(life)
+	return c
 }
 
-// Close ends the Client. Appends that were not flushed may be lost.
+// Close ends the Client, and waits for its goroutines. Appends that were not
+// flushed may be lost. It may be called twice.
 func (c *Client) Close() {
+	c.mu.Lock() // so that nothing joins running after Wait has begun
 	c.end()
-	<-c.done
+	c.mu.Unlock()
+	c.running.Wait()
 }
 
 // socketURL accepts http, https, ws and wss, a bare host and port, and a path
@@ -112,11 +122,15 @@ func socketURL(address string) (*url.URL, error) {
 func (c *Client) dial(ctx context.Context) (*wsconn.Socket, error) {
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
-	return wsconn.Dial(ctx, c.url, c.options.Transport, c.options.Header, wsconn.Options{
+	socket, err := wsconn.Dial(ctx, c.url, c.options.Transport, c.options.Header, wsconn.Options{
 		MaxMessageBytes: maxMessageBytes,
 		PingInterval:    c.options.PingInterval,
 		SilenceTimeout:  3 * c.options.PingInterval,
 	})
+	if quoting, ok := errors.AsType[*url.Error](err); ok {
+		return nil, quoting.Err // without the URL, which may hold a secret
+	}
+	return socket, err
 }
 
 // await blocks until ready is true. It is called with mu held, and returns with

@@ -19,30 +19,35 @@ const (
 	maxMessageBytes = 32 << 20
 )
 
-var retryBackoff = wake.Backoff{Min: 20 * time.Millisecond, Max: 2 * time.Second}
-
 // stayConnected serves one socket after another until the Client is closed.
 func (c *Client) stayConnected(socket *wsconn.Socket) {
-	defer close(c.done)
-	retry := retryBackoff
-	for {
+	backoff := retryBackoff
+	for socket != nil {
 		opened := time.Now()
 		err := c.serve(socket)
 		if c.life.Err() != nil {
 			return
 		}
 		c.options.Logger.Warn("lost the connection; reconnecting", "error", err)
-		if time.Since(opened) > retry.Max {
-			retry.Reset()
+		if time.Since(opened) > backoff.Max {
+			backoff.Reset()
 		}
-		for err != nil {
-			if !wake.Sleep(c.life, retry.Next()) {
-				return
-			}
-			socket, err = c.dial(c.life)
+		if socket = c.redial(&backoff); socket != nil {
+			c.options.Logger.Info("connected again")
 		}
-		c.options.Logger.Info("connected again")
 	}
+}
+
+// redial tries until it has a socket, or returns nil once the Client is closed.
+func (c *Client) redial(backoff *wake.Backoff) *wsconn.Socket {
+	for wake.Sleep(c.life, backoff.Next()) {
+		socket, err := c.dial(c.life)
+		if err == nil {
+			return socket
+		}
+		c.options.Logger.Debug("could not connect", "error", err)
+	}
+	return nil
 }
 
 // serve returns why the socket was lost.
@@ -117,24 +122,17 @@ func (c *Client) receive(socket *wsconn.Socket) error {
 		if err := json.Unmarshal(data, &m); err != nil {
 			return fmt.Errorf("the server sent a message that can't be read: %w", err)
 		}
-		c.mu.Lock()
-		if onReply := c.calls[m.ID]; onReply != nil {
-			delete(c.calls, m.ID)
-			onReply(&m)
-		} else if s := c.subscriptions[m.Stream]; s != nil && m.ID == 0 {
-			s.receive(&m)
-		}
-		c.mu.Unlock()
+		c.dispatch(&m)
 	}
 }
 
-// retryLater resumes work after a pause, if it is still active.
-func (c *Client) retryLater(work resumer, pause time.Duration) {
-	time.AfterFunc(pause, func() {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		if _, active := c.active[work]; active {
-			work.resume()
-		}
-	})
+func (c *Client) dispatch(m *incoming) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if onReply := c.calls[m.ID]; onReply != nil {
+		delete(c.calls, m.ID)
+		onReply(m)
+	} else if s := c.subscriptions[m.Stream]; s != nil && m.ID == 0 {
+		s.receive(m)
+	}
 }

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -33,10 +34,10 @@ func (c *Client) Create(ctx context.Context, stream, contentType string) (int64,
 // Stat describes a stream.
 func (c *Client) Stat(ctx context.Context, stream string) (StreamInfo, error) {
 	reply, err := c.do(ctx, outgoing{Op: "stat", Stream: stream})
-	if err != nil || reply.Info == nil {
+	if err != nil {
 		return StreamInfo{}, err
 	}
-	return *reply.Info, nil
+	return reply.Info, nil
 }
 
 // List returns up to 1,000 streams whose names start with prefix and follow
@@ -49,8 +50,8 @@ func (c *Client) List(ctx context.Context, prefix, after string) ([]StreamInfo, 
 	return reply.Streams, nil
 }
 
-// Delete removes a stream. It is never repeated, as a newer stream may have
-// taken the name: if the socket is lost, it fails with Unavailable.
+// Delete removes a stream. If its outcome is unknown, as when the socket is lost,
+// it fails with Unavailable: a repeat could remove a newer stream of that name.
 func (c *Client) Delete(ctx context.Context, stream string) error {
 	_, err := c.do(ctx, outgoing{Op: "delete", Stream: stream})
 	return err
@@ -62,16 +63,17 @@ type call struct {
 	request outgoing
 	id      int64
 	reply   *incoming
+	retry   retry
 	changed broadcast
 }
 
 func (c *Client) do(ctx context.Context, request outgoing) (*incoming, error) {
-	if err := request.validate(); err != nil {
+	if err := cmp.Or(request.validate(), ctx.Err()); err != nil {
 		return nil, err
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	pending := &call{client: c, request: request}
+	pending := &call{client: c, request: request, retry: newRetry()}
 	c.active[pending] = struct{}{}
 	pending.resume()
 	err := c.await(ctx, &pending.changed, func() bool { return pending.reply != nil })
@@ -83,8 +85,11 @@ func (c *Client) do(ctx context.Context, request outgoing) (*incoming, error) {
 	return pending.reply, pending.reply.err()
 }
 
+func (c *call) repeatable() bool { return c.request.Op != "delete" }
+
 func (c *call) resume() {
-	if c.id != 0 && c.request.Op == "delete" {
+	c.retry.cancel()
+	if c.id != 0 && !c.repeatable() {
 		c.answered(&incoming{
 			Type: "error", Code: errcode.Unavailable, Retry: errcode.RetryIdempotent,
 			Message: "the connection was lost before the reply",
@@ -95,6 +100,11 @@ func (c *call) resume() {
 }
 
 func (c *call) answered(reply *incoming) {
+	if reply.Retry == errcode.RetrySafe || reply.transient() && c.repeatable() {
+		c.id = 0
+		c.retry.schedule(c.client, c, reply.err())
+		return
+	}
 	c.reply = reply
 	delete(c.client.active, c)
 	c.changed.raise()

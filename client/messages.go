@@ -10,6 +10,14 @@ import (
 	"github.com/pgfan/pgfan/errcode"
 )
 
+// These are no tighter than the server's limits. Far beyond those it hangs up
+// without a reply, and the request would be repeated for ever.
+const (
+	maxWriteBytes  = 8 << 20
+	maxWriteChunks = 100_000
+	maxTextBytes   = 64 << 10
+)
+
 // outgoing is any request.
 type outgoing struct {
 	Op          string   `json:"op"`
@@ -33,14 +41,36 @@ type producer struct {
 	Seq   int64  `json:"seq"`
 }
 
-// validate refuses text that JSON could only carry by changing it.
+// validate refuses what the server could not even be asked.
 func (r *outgoing) validate() error {
 	for _, text := range []string{r.Stream, r.ContentType, r.Producer.ID, r.Status, r.Reason, r.Prefix, r.AfterStream} {
-		if !utf8.ValidString(text) {
+		switch {
+		case len(text) > maxTextBytes:
+			return errcode.New(errcode.TooLarge, "%.64q has %d bytes, which is too many", text, len(text))
+		case !utf8.ValidString(text):
 			return errcode.New(errcode.Invalid, "%.64q is not valid UTF-8", text)
 		}
 	}
+	if len(r.Chunks) > maxWriteChunks {
+		return errcode.New(errcode.TooLarge, "the write has %d chunks, and the limit is %d", len(r.Chunks), maxWriteChunks)
+	}
+	if size := totalBytes(r.Chunks); size > maxWriteBytes {
+		return errcode.New(errcode.TooLarge, "the write has %d bytes, and the limit is %d", size, maxWriteBytes)
+	}
 	return nil
+}
+
+func totalBytes(chunks [][]byte) (size int) {
+	for _, c := range chunks {
+		size += len(c)
+	}
+	return size
+}
+
+// footprint is roughly the memory that chunks hold, even empty ones.
+func footprint(chunks [][]byte) int {
+	const perGroup, perChunk = 256, 32
+	return perGroup + perChunk*len(chunks) + totalBytes(chunks)
 }
 
 func (r *outgoing) encode() []byte {
@@ -63,7 +93,7 @@ type incoming struct {
 	Code        errcode.Code  `json:"code"`
 	Message     string        `json:"message"`
 	Retry       errcode.Retry `json:"retry"`
-	Info        *StreamInfo   `json:"info"`
+	Info        StreamInfo    `json:"info"`
 	Streams     []StreamInfo  `json:"streams"`
 }
 

@@ -2,19 +2,16 @@ package client
 
 import (
 	"context"
+	"errors"
 	"io"
 
+	"github.com/pgfan/pgfan/errcode"
 	"github.com/pgfan/pgfan/internal/chunk"
-	"github.com/pgfan/pgfan/internal/wake"
 )
 
 // A Subscription that has this much unread leaves the stream, and rejoins it
 // once the reader has caught up.
-const (
-	maxUnreadBytes = 4 << 20
-	chunkOverhead  = 32
-	batchOverhead  = 256
-)
+const maxUnreadBytes = 4 << 20
 
 // Cursor is a place in a stream.
 type Cursor struct {
@@ -42,14 +39,6 @@ type Batch struct {
 // its last byte, and invalid bytes become U+FFFD.
 func (b *Batch) Strings() []string { return chunk.Strings(b.Lead, b.Chunks) }
 
-func (b *Batch) size() int {
-	size := batchOverhead
-	for _, c := range b.Chunks {
-		size += len(c) + chunkOverhead
-	}
-	return size
-}
-
 // Subscription follows one stream, and must be closed.
 type Subscription struct {
 	client  *Client
@@ -63,7 +52,7 @@ type Subscription struct {
 	joined      bool // chunks that arrive now follow received
 	paused      bool
 	err         error // what follows the unread batches
-	backoff     wake.Backoff
+	retry       retry
 	changed     broadcast
 }
 
@@ -74,13 +63,26 @@ func (c *Client) Subscribe(ctx context.Context, from Cursor) (*Subscription, err
 	if err := (&outgoing{Stream: from.Stream}).validate(); err != nil {
 		return nil, err
 	}
+	if from.After > 0 && from.StreamID == 0 {
+		// Otherwise a reconnection before the first chunk could carry After over
+		// to a later stream of the same name.
+		info, err := c.Stat(ctx, from.Stream)
+		if err != nil && !errors.Is(err, errcode.NotFound) {
+			return nil, err
+		}
+		from.StreamID = info.ID
+	}
 	c.mu.Lock()
-	if c.subscriptions[from.Stream] != nil {
+	if c.subscriptions[from.Stream] != nil && c.life.Err() == nil {
+		apart := c.branch()
 		c.mu.Unlock()
-		return c.subscribeApart(ctx, from)
+		return apart.subscribeAlone(ctx, from)
 	}
 	defer c.mu.Unlock()
-	s := &Subscription{client: c, received: from, backoff: retryBackoff}
+	if c.life.Err() != nil {
+		return nil, ErrClosed
+	}
+	s := &Subscription{client: c, received: from, retry: newRetry()}
 	c.subscriptions[from.Stream], c.active[s] = s, struct{}{}
 	s.resume()
 	if err := c.await(ctx, &s.changed, func() bool { return s.accepted || s.err != nil }); err != nil {
@@ -93,22 +95,26 @@ func (c *Client) Subscribe(ctx context.Context, from Cursor) (*Subscription, err
 	return s, nil
 }
 
-// subscribeApart opens another socket, since one carries each stream only once.
-func (c *Client) subscribeApart(ctx context.Context, from Cursor) (*Subscription, error) {
-	apart, err := Dial(ctx, c.url, c.options)
+// branch returns a Client that ends with c and has a socket of its own, since
+// one socket carries each stream only once. The caller holds mu.
+func (c *Client) branch() *Client {
+	apart := newClient(c.life, c.url, c.options)
+	apart.running.Go(func() {
+		backoff := retryBackoff
+		apart.stayConnected(apart.redial(&backoff))
+	})
+	c.running.Go(apart.running.Wait)
+	return apart
+}
+
+// subscribeAlone makes c last only as long as the Subscription.
+func (c *Client) subscribeAlone(ctx context.Context, from Cursor) (*Subscription, error) {
+	s, err := c.Subscribe(ctx, from)
 	if err != nil {
+		c.Close()
 		return nil, err
 	}
-	s, err := apart.Subscribe(ctx, from)
-	if err != nil {
-		apart.Close()
-		return nil, err
-	}
-	unlink := context.AfterFunc(c.life, apart.Close)
-	s.release = func() {
-		unlink()
-		apart.Close()
-	}
+	s.release = c.Close
 	return s, nil
 }
 
@@ -124,7 +130,7 @@ func (s *Subscription) Next(ctx context.Context) (*Batch, error) {
 		return nil, s.err
 	}
 	b := s.unread[0]
-	s.unread[0], s.unread, s.unreadBytes = nil, s.unread[1:], s.unreadBytes-b.size()
+	s.unread[0], s.unread, s.unreadBytes = nil, s.unread[1:], s.unreadBytes-footprint(b.Chunks)
 	if s.paused && s.err == nil && s.unreadBytes < maxUnreadBytes/2 {
 		s.paused = false
 		s.resume()
@@ -145,6 +151,7 @@ func (s *Subscription) Close() {
 
 // resume subscribes from where the last socket, or the last pause, left off.
 func (s *Subscription) resume() {
+	s.retry.cancel()
 	if s.leave(); s.paused {
 		return
 	}
@@ -155,7 +162,7 @@ func (s *Subscription) resume() {
 			return
 		}
 		s.accepted, s.joined = true, true
-		s.backoff.Reset()
+		s.retry.succeeded()
 		s.changed.raise()
 	})
 }
@@ -191,14 +198,14 @@ func (s *Subscription) receive(m *incoming) {
 }
 
 func (s *Subscription) push(b *Batch) {
-	s.unread, s.unreadBytes = append(s.unread, b), s.unreadBytes+b.size()
+	s.unread, s.unreadBytes = append(s.unread, b), s.unreadBytes+footprint(b.Chunks)
 	s.changed.raise()
 }
 
 func (s *Subscription) failed(m *incoming) {
 	s.callID, s.joined = 0, false
 	if m.transient() {
-		s.client.retryLater(s, s.backoff.Next())
+		s.retry.schedule(s.client, s, m.err())
 	} else {
 		s.finish(m.err())
 	}

@@ -6,9 +6,6 @@ import (
 	"context"
 	"crypto/rand"
 	"slices"
-
-	"github.com/pgfan/pgfan/errcode"
-	"github.com/pgfan/pgfan/internal/wake"
 )
 
 // Append blocks while this much is unacknowledged.
@@ -17,17 +14,14 @@ const (
 	maxUnackedBytes  = 4 << 20
 )
 
-// maxWriteBytes is the server's limit. Far beyond it the server would hang up
-// without a reply, and the write would be repeated for ever.
-const maxWriteBytes = 8 << 20
-
 // WriterOptions configures a Writer. The zero value is ready to use.
 type WriterOptions struct {
 	// ContentType is given to the stream if the Writer creates it, and must match
 	// one that exists. By default a new stream is text/plain.
 	ContentType string
 	// ProducerID defaults to a random one. A writer that restarts can keep its id
-	// and raise Epoch, which fences its former self.
+	// and raise Epoch, which fences its former self. Without a new Epoch, its
+	// first writes would count as repeats and not be stored.
 	ProducerID string
 	Epoch      int64
 }
@@ -46,15 +40,15 @@ type Writer struct {
 	seq          int64
 	ended        bool
 	err          error
-	backoff      wake.Backoff
-	paused       bool // waiting to send everything again
+	retry        retry
+	setback      error // a passing failure, after which everything is sent again
 	changed      broadcast
 }
 
 type write struct {
 	request outgoing
 	size    int
-	callID  int64
+	callID  int64 // 0 unless a reply is due
 }
 
 // Writer returns a Writer, which holds no resources while all its writes are acked.
@@ -64,24 +58,21 @@ func (c *Client) Writer(stream string, options WriterOptions) *Writer {
 		stream:      stream,
 		contentType: options.ContentType,
 		next:        producer{ID: cmp.Or(options.ProducerID, rand.Text()[:16]), Epoch: options.Epoch},
-		backoff:     retryBackoff,
+		retry:       newRetry(),
 	}
 }
 
 // Append sends chunks as one atomic write, and copies them first. It blocks only
-// while too much is unacknowledged. Nothing is known to be stored until Flush
-// or Close returns.
+// while too much is unacknowledged; if ctx ends then, the chunks are not sent
+// and the Writer stays usable. Nothing is known to be stored until Flush or
+// Close returns.
 func (w *Writer) Append(ctx context.Context, chunks ...[]byte) error {
 	if len(chunks) == 0 {
 		return nil
 	}
-	next := &write{request: outgoing{Op: "append", ContentType: w.contentType, Encoding: "base64"}}
+	next := &write{request: outgoing{Op: "append", ContentType: w.contentType, Encoding: "base64"}, size: footprint(chunks)}
 	for _, c := range chunks {
 		next.request.Chunks = append(next.request.Chunks, bytes.Clone(c))
-		next.size += len(c)
-	}
-	if next.size > maxWriteBytes {
-		return errcode.New(errcode.TooLarge, "the write has %d bytes, and the limit is %d", next.size, maxWriteBytes)
 	}
 	w.client.mu.Lock()
 	defer w.client.mu.Unlock()
@@ -122,8 +113,14 @@ func (w *Writer) End(ctx context.Context, status, reason string) error {
 	return w.flush(ctx)
 }
 
+// flush doesn't wait for what other goroutines append meanwhile.
 func (w *Writer) flush(ctx context.Context) error {
-	if err := w.client.await(ctx, &w.changed, func() bool { return len(w.unacked) == 0 }); err != nil {
+	if len(w.unacked) == 0 {
+		return w.err
+	}
+	last := w.unacked[len(w.unacked)-1]
+	settled := func() bool { return len(w.unacked) == 0 || w.err == nil && !slices.Contains(w.unacked, last) }
+	if err := w.client.await(ctx, &w.changed, settled); err != nil {
 		return err
 	}
 	return w.err
@@ -133,14 +130,17 @@ func (w *Writer) enqueue(ctx context.Context, next *write) error {
 	err := w.client.await(ctx, &w.changed, func() bool {
 		return w.err != nil || len(w.unacked) < maxUnackedWrites && w.unackedBytes < maxUnackedBytes
 	})
-	if next.request.Stream = w.stream; next.request.Op != "create" {
-		next.request.Producer = w.next
-	}
-	if err = cmp.Or(err, w.err, next.request.validate()); err != nil {
+	if err = cmp.Or(err, w.err); err != nil {
 		return err
 	}
 	if w.ended || w.client.life.Err() != nil {
 		return ErrClosed
+	}
+	if next.request.Stream = w.stream; next.request.Op != "create" {
+		next.request.Producer = w.next
+	}
+	if w.err = next.request.validate(); w.err != nil {
+		return w.err // for good, as a later write would leave a hole
 	}
 	if next.request.Op != "create" {
 		w.next.Seq++
@@ -148,7 +148,7 @@ func (w *Writer) enqueue(ctx context.Context, next *write) error {
 	w.ended = next.request.Op == "close"
 	w.unacked, w.unackedBytes = append(w.unacked, next), w.unackedBytes+next.size
 	w.client.active[w] = struct{}{}
-	if !w.paused {
+	if w.setback == nil {
 		w.send(next)
 	}
 	return nil
@@ -162,27 +162,36 @@ func (w *Writer) send(next *write) {
 }
 
 func (w *Writer) answered(answered *write, reply *incoming) {
-	i := slices.Index(w.unacked, answered)
-	switch err := reply.err(); {
+	answered.callID = 0
+	i, err := slices.Index(w.unacked, answered), reply.err()
+	switch {
 	case err == nil:
 		// The producer's numbering means that all before it are stored too.
 		w.streamID, w.seq = reply.StreamID, reply.Seq
-		w.backoff.Reset()
+		w.retry.succeeded()
 		w.drop(0, i+1)
+	case w.setback != nil:
+		// It may only have failed for the gap that the setback left.
 	case reply.transient():
-		// Those behind it can only fail now, so their replies don't matter.
-		w.ignoreReplies(w.unacked)
-		w.paused = true
-		w.client.retryLater(w, w.backoff.Next())
+		w.setback = err
 	default:
 		w.err = err
 		w.drop(i, len(w.unacked))
 	}
+
+	// A repeat that was queued behind a write still doomed would fail with it.
+	if w.setback != nil && !slices.ContainsFunc(w.unacked, func(sent *write) bool { return sent.callID != 0 }) {
+		if len(w.unacked) > 0 {
+			w.retry.schedule(w.client, w, w.setback)
+		} else {
+			w.setback = nil
+		}
+	}
 }
 
 func (w *Writer) drop(from, to int) {
-	w.ignoreReplies(w.unacked[from:to])
 	for _, dropped := range w.unacked[from:to] {
+		delete(w.client.calls, dropped.callID)
 		w.unackedBytes -= dropped.size
 	}
 	if w.unacked = slices.Delete(w.unacked, from, to); len(w.unacked) == 0 {
@@ -191,15 +200,10 @@ func (w *Writer) drop(from, to int) {
 	w.changed.raise()
 }
 
-func (w *Writer) ignoreReplies(writes []*write) {
-	for _, ignored := range writes {
-		delete(w.client.calls, ignored.callID)
-	}
-}
-
+// resume is only called when no reply is due.
 func (w *Writer) resume() {
-	w.ignoreReplies(w.unacked)
-	w.paused = false
+	w.retry.cancel()
+	w.setback = nil
 	for _, next := range w.unacked {
 		w.send(next)
 	}

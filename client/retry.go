@@ -1,0 +1,38 @@
+package client
+
+import (
+	"time"
+
+	"github.com/pgfan/pgfan/internal/wake"
+)
+
+var retryBackoff = wake.Backoff{Min: 20 * time.Millisecond, Max: 2 * time.Second}
+
+// retry paces work that the server can't do for now. The Client's mutex guards it.
+type retry struct {
+	backoff wake.Backoff
+	timer   *time.Timer
+}
+
+func newRetry() retry { return retry{backoff: retryBackoff} }
+
+// schedule resumes work after a pause, if it is still active.
+func (r *retry) schedule(c *Client, work resumer, cause error) {
+	if r.backoff.Fresh() {
+		c.options.Logger.Warn("the server could not complete a request; retrying", "error", cause)
+	}
+	var timer *time.Timer
+	timer = time.AfterFunc(r.backoff.Next(), func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if _, active := c.active[work]; active && r.timer == timer {
+			work.resume()
+		}
+	})
+	r.timer = timer
+}
+
+// cancel is for work that has resumed sooner, and must not be sent twice.
+func (r *retry) cancel() { r.timer = nil }
+
+func (r *retry) succeeded() { r.backoff.Reset() }
