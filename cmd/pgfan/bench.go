@@ -44,6 +44,7 @@ func (c *benchNotifyCommand) Run(ctx context.Context) (err error) {
 	keepGCHeadroom() // as serve does, and for every row alike
 	url := c.DatabaseURL
 	if url == "" {
+		ignoreLibpqVariables()
 		private, startErr := localpg.Start(ctx, localpg.Config{})
 		if startErr != nil {
 			return startErr

@@ -54,6 +54,7 @@ func (f *DatabaseFlags) startPrivate(ctx context.Context) (*localpg.Server, erro
 	if err != nil {
 		return nil, err
 	}
+	ignoreLibpqVariables()
 	server, err := localpg.Start(ctx, localpg.Config{Dir: dir, Logger: slog.Default()})
 	if err != nil {
 		return nil, err
@@ -77,14 +78,24 @@ func (f *DatabaseFlags) connectExisting(ctx context.Context) (*pgxpool.Pool, err
 	} else if err != nil {
 		return nil, err
 	}
+	ignoreLibpqVariables()
 	return connect(ctx, url)
+}
+
+// ignoreLibpqVariables keeps PGOPTIONS, PGSERVICE and the like, which are meant
+// for the user's own databases, away from the private one. pgx has no way to
+// read a URL without them.
+func ignoreLibpqVariables() {
+	unsetVariables(func(name, _ string) bool {
+		return strings.HasPrefix(name, "PG") && !strings.HasPrefix(name, "PGFAN_")
+	})
 }
 
 func parseDatabaseURL(url string) (*pgxpool.Config, error) {
 	config, err := pgxpool.ParseConfig(strings.TrimSpace(url))
-	if err != nil {
+	if err != nil || splitsPassword(url, config) {
 		// pgx's message quotes the URL, and can't find the password in a malformed one.
-		return nil, errors.New("the database URL can't be read: it must be like postgres://user:password@host:5432/name, with special characters percent-encoded")
+		return nil, errors.New("the database URL can't be read: it must be like postgres://user:password@host:5432/name, with special characters percent-encoded, and any PG* variables must be valid")
 	}
 	if !strings.Contains(url, "pool_max_conns") {
 		config.MaxConns = defaultPoolSize
@@ -96,6 +107,14 @@ func parseDatabaseURL(url string) (*pgxpool.Config, error) {
 		config.ConnConfig.RuntimeParams["application_name"] = "pgfan"
 	}
 	return config, nil
+}
+
+// splitsPassword reports whether a bare @ or / in the password has put the rest
+// of it in the host or the database name, which errors quote.
+func splitsPassword(url string, config *pgxpool.Config) bool {
+	host, database := config.ConnConfig.Host, config.ConnConfig.Database
+	return strings.Contains(host, "@") && !strings.HasPrefix(host, "/") ||
+		strings.Contains(url, "://") && strings.Contains(database, "@") && strings.Contains(url, "/"+database)
 }
 
 func connect(ctx context.Context, url string) (*pgxpool.Pool, error) {

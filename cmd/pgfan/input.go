@@ -9,6 +9,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/pgfan/pgfan/streams"
 )
@@ -59,11 +63,7 @@ func splitLines(from io.Reader, emit func([]byte)) error {
 
 // splitJSON takes values one after another: on a line each, or pretty-printed.
 func splitJSON(from io.Reader, emit func([]byte)) error {
-	reader := bufio.NewReader(from)
-	if first, _, err := reader.ReadRune(); err == nil && first != '\ufeff' {
-		_ = reader.UnreadRune() // it can't fail straight after ReadRune
-	}
-	limited := &io.LimitedReader{R: reader}
+	limited := &io.LimitedReader{R: withoutByteOrderMark(from)}
 	decoder := json.NewDecoder(limited)
 	for number := 1; ; number++ {
 		limited.N = streams.MaxChunkBytes + readSize
@@ -75,9 +75,31 @@ func splitJSON(from io.Reader, emit func([]byte)) error {
 			return nil
 		case err != nil:
 			return fmt.Errorf("JSON value %d of the input: %w", number, err)
+		case !utf8.Valid(value):
+			return fmt.Errorf("JSON value %d of the input is not UTF-8", number)
+		case runsOn(value, decoder.Buffered()):
+			return fmt.Errorf("JSON value %d of the input is not valid: no space or line break follows %.32s", number, value)
 		}
 		emit(value)
 	}
+}
+
+// withoutByteOrderMark also decodes UTF-16, which Windows PowerShell writes.
+func withoutByteOrderMark(from io.Reader) io.Reader {
+	reader := bufio.NewReader(from)
+	// BOMOverride waits for three bytes, which would hold back a short first value.
+	if first, err := reader.Peek(1); err != nil || first[0] < utf8.RuneSelf {
+		return reader
+	}
+	return transform.NewReader(reader, unicode.BOMOverride(transform.Nop))
+}
+
+// runsOn reports whether a number or a word is only the start of something
+// else. The decoder would read 007 as three values, and 12-25 as two.
+func runsOn(value []byte, rest io.Reader) bool {
+	var next [1]byte
+	n, _ := rest.Read(next[:]) // rest is in memory
+	return n > 0 && !bytes.ContainsAny(value[:1], `{["`) && !bytes.ContainsAny(next[:], " \t\r\n")
 }
 
 // input is chunks being read in the background, since a read can't be cancelled.

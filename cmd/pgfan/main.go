@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"regexp"
 	"runtime/debug"
 	"strings"
 	"syscall"
@@ -36,17 +37,10 @@ func main() { os.Exit(run(os.Args[1:])) }
 
 func run(args []string) int {
 	var line commandLine
-	parser := kong.Must(&line,
-		kong.Name("pgfan"),
-		kong.Description("Real-time streams on PostgreSQL alone."),
-		kong.DefaultEnvars("PGFAN"),
-		kong.Vars{"version": "pgfan " + version()},
-		kong.ConfigureHelp(kong.HelpOptions{Compact: true}),
-	)
 	unsetEmptyVariables()
-	command, err := parser.Parse(args)
+	command, err := newParser(&line).Parse(args)
 	if err != nil {
-		fmt.Fprintf(os.Stderr, "pgfan: %v\nRun pgfan --help for usage.\n", err)
+		fmt.Fprintf(os.Stderr, "pgfan: %s\nRun pgfan --help for usage.\n", hidePasswords(err.Error()))
 		return exitUsage
 	}
 	slog.SetDefault(slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: line.LogLevel})))
@@ -59,19 +53,45 @@ func run(args []string) int {
 		if ctx.Err() != nil && errors.Is(err, context.Canceled) {
 			err = errInterrupted
 		}
-		fmt.Fprintf(os.Stderr, "pgfan: %v\n", err)
+		fmt.Fprintf(os.Stderr, "pgfan: %s\n", hidePasswords(err.Error()))
 		return exitFailure
 	}
 	return 0
 }
 
+func newParser(line *commandLine) *kong.Kong {
+	return kong.Must(line,
+		kong.Name("pgfan"),
+		kong.Description("Real-time streams on PostgreSQL alone."),
+		kong.DefaultEnvars("PGFAN"),
+		kong.Vars{"version": "pgfan " + version()},
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true}),
+	)
+}
+
 var errInterrupted = errors.New("interrupted")
+
+var (
+	urlPassword     = regexp.MustCompile(`(://[^:/\s]*:)\S*@`)
+	keywordPassword = regexp.MustCompile(`(?i)(password\s*=\s*)('[^']*'|[^\s&"]+)`)
+)
+
+// hidePasswords is for messages that quote a URL given in the wrong place.
+func hidePasswords(message string) string {
+	return keywordPassword.ReplaceAllString(urlPassword.ReplaceAllString(message, "${1}***@"), "${1}***")
+}
 
 // unsetEmptyVariables makes PGFAN_ADDR= mean the default, as people expect from
 // a .env or Compose file with a blank in it.
 func unsetEmptyVariables() {
+	unsetVariables(func(name, value string) bool {
+		return (strings.HasPrefix(name, "PGFAN_") || name == "DATABASE_URL") && strings.TrimSpace(value) == ""
+	})
+}
+
+func unsetVariables(unwanted func(name, value string) bool) {
 	for _, variable := range os.Environ() {
-		if name, value, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "PGFAN_") && value == "" {
+		if name, value, _ := strings.Cut(variable, "="); unwanted(name, value) {
 			_ = os.Unsetenv(name) // it can't fail for a name that is set
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"syscall"
 	"time"
 
@@ -17,10 +18,18 @@ type ServerFlags struct {
 	Timeout time.Duration `default:"1m" help:"How long to wait for the server to answer a request."`
 }
 
+// Validate is called by kong.
+func (f *ServerFlags) Validate() error {
+	if f.Timeout <= 0 {
+		return errors.New("--timeout must be more than 0")
+	}
+	return nil
+}
+
 func (f *ServerFlags) dial(ctx context.Context) (*client.Client, error) {
 	c, err := client.Dial(ctx, f.URL, client.Options{Logger: slog.Default()})
-	if errors.Is(err, syscall.ECONNREFUSED) {
-		return nil, fmt.Errorf("nothing is listening at %s: start pgfan serve, or pass --url", f.URL)
+	if refused, ok := errors.AsType[*net.OpError](err); ok && errors.Is(err, syscall.ECONNREFUSED) {
+		return nil, fmt.Errorf("nothing is listening at %s: start pgfan serve, or pass --url", refused.Addr)
 	}
 	return c, err
 }

@@ -47,6 +47,10 @@ func (c *serveCommand) Validate() error {
 
 func (c *serveCommand) Run(ctx context.Context) (err error) {
 	keepGCHeadroom()
+	config, err := c.hostConfig()
+	if err != nil {
+		return err
+	}
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", c.Addr)
 	if err != nil {
 		return fmt.Errorf("%w; choose another address with --addr", err)
@@ -70,6 +74,8 @@ func (c *serveCommand) Run(ctx context.Context) (err error) {
 			}
 		}()
 		url = private.URL()
+	} else if c.DataDir != "" {
+		slog.Warn("--data-dir is unused, because --database-url, PGFAN_DATABASE_URL or DATABASE_URL names a database")
 	}
 
 	pool, err := connect(ctx, url)
@@ -77,10 +83,6 @@ func (c *serveCommand) Run(ctx context.Context) (err error) {
 		return err
 	}
 	defer pool.Close()
-	config, err := c.hostConfig()
-	if err != nil {
-		return err
-	}
 	host, err := pgfan.New(pool, config)
 	if err != nil {
 		return err

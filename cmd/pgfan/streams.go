@@ -82,8 +82,13 @@ func (c *showCommand) Run(ctx context.Context) error {
 type deleteCommand struct {
 	Stream string `arg:"" help:"The stream."`
 	ServerFlags
+	ReportFlag
 }
 
 func (c *deleteCommand) Run(ctx context.Context) error {
-	return c.once(ctx, func(ctx context.Context, server *client.Client) error { return server.Delete(ctx, c.Stream) })
+	err := c.once(ctx, func(ctx context.Context, server *client.Client) error { return server.Delete(ctx, c.Stream) })
+	if err != nil || !c.JSON {
+		return err
+	}
+	return printJSON(map[string]string{"deleted": c.Stream})
 }

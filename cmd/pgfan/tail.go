@@ -1,7 +1,7 @@
 package main
 
 import (
-	"bufio"
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -35,37 +35,43 @@ func (c *tailCommand) Run(ctx context.Context) error {
 	}
 	defer subscription.Close()
 
-	out := bufio.NewWriter(os.Stdout)
-	for first := true; ; first = false {
+	var out printer
+	for {
 		batch, err := subscription.Next(ctx)
 		if errors.Is(err, context.Canceled) {
 			return fmt.Errorf("interrupted; resume with --after %d", cursor.After)
 		} else if err != nil {
 			return err
 		}
+		if _, err := os.Stdout.Write(out.render(batch)); err != nil {
+			return err
+		}
 		if batch.Status != "" {
 			return c.ending(batch)
-		}
-		if err := printBatch(out, batch, first); err != nil {
-			return err
 		}
 		cursor = batch.Next
 	}
 }
 
-// printBatch writes the bytes as they were appended, with a JSON value on each line.
-func printBatch(out *bufio.Writer, batch *client.Batch, first bool) error {
-	// A bufio.Writer keeps its first error for Flush.
-	if first {
-		_, _ = out.Write(batch.Lead) // so that --after never starts inside a character
+// printer shows the bytes as they were appended, and ends each JSON value with
+// a line break. A split character waits for its last byte, so that the output
+// of tail --after N neither starts inside one nor repeats a part of it.
+type printer struct{ unfinished []byte }
+
+func (p *printer) render(batch *client.Batch) []byte {
+	if batch.Status != "" {
+		return p.unfinished
 	}
-	separate := chunk.KindOf(batch.ContentType) == chunk.JSON
+	kind, out := chunk.KindOf(batch.ContentType), bytes.Clone(batch.Lead)
 	for _, c := range batch.Chunks {
-		if _, _ = out.Write(c); separate && c[len(c)-1] != '\n' {
-			_ = out.WriteByte('\n')
+		if out = append(out, c...); kind == chunk.JSON && !bytes.HasSuffix(c, []byte("\n")) {
+			out = append(out, '\n')
 		}
 	}
-	return out.Flush()
+	if kind == chunk.Text {
+		p.unfinished = chunk.Partial(nil, out)
+	}
+	return out[:len(out)-len(p.unfinished)]
 }
 
 func (c *tailCommand) ending(last *client.Batch) error {
