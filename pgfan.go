@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -125,8 +126,12 @@ func (h *Host) Run(ctx context.Context) error {
 
 	<-ctx.Done()
 	h.serving.Store(false)
-	h.sockets.Shutdown()
-	return errors.Join(stopStore(), stopHub(), stopNotifier())
+	// Sockets wait for their acks, and only a stopping store gives up on held streams.
+	var sockets sync.WaitGroup
+	sockets.Go(h.sockets.Shutdown)
+	err := stopStore()
+	sockets.Wait()
+	return errors.Join(err, stopHub(), stopNotifier())
 }
 
 // WaitReady blocks until Run has the schema ready, or returns why it couldn't.

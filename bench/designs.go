@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/pgfan/pgfan"
 	"github.com/pgfan/pgfan/internal/chunk"
@@ -106,7 +107,7 @@ func openGroupCommit(ctx context.Context, w *workload, pool *pgxpool.Pool) (send
 }
 
 func openPgfan(ctx context.Context, w *workload, pool *pgxpool.Pool) (sender, error) {
-	host, err := startHost(ctx, w.scratch, pool)
+	host, err := startHost(ctx, w.scratch, pool, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -114,7 +115,7 @@ func openPgfan(ctx context.Context, w *workload, pool *pgxpool.Pool) (sender, er
 }
 
 func openPipelined(ctx context.Context, w *workload, pool *pgxpool.Pool) (sender, error) {
-	host, err := startHost(ctx, w.scratch, pool)
+	host, err := startHost(ctx, w.scratch, pool, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -132,8 +133,8 @@ func appendAndWait(store *streams.Store) sender {
 	}
 }
 
-func startHost(ctx context.Context, s *scratch, pool *pgxpool.Pool) (*pgfan.Host, error) {
-	host, err := pgfan.New(pool, pgfan.Config{Schema: string(s.schema)})
+func startHost(ctx context.Context, s *scratch, pool *pgxpool.Pool, metrics *prometheus.Registry) (*pgfan.Host, error) {
+	host, err := pgfan.New(pool, pgfan.Config{Schema: string(s.schema), Metrics: metrics})
 	if err != nil {
 		return nil, err
 	}

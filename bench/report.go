@@ -28,7 +28,9 @@ type Result struct {
 	P99Ms float64 `json:"p99Ms"`
 	Acked int64   `json:"acked"`
 	// Lost counts acked chunks that didn't reach their reader once and in order.
-	Lost     int64 `json:"lost"`
+	Lost int64 `json:"lost"`
+	// Polled counts the chunks that only the poll found, and no notification.
+	Polled   int64 `json:"polled"`
 	PoolSize int   `json:"poolSize"`
 }
 
@@ -60,6 +62,11 @@ func (r *Report) String() string {
 	for _, row := range r.Results {
 		fmt.Fprintf(&out, "%-16s %9s %6.1fx %8.1f %8.1f %5d %5d  %s\n", row.Name, thousands(int64(row.PerSecond)),
 			row.PerSecond/r.Results[0].PerSecond, row.P50Ms, row.P99Ms, row.PoolSize, row.Lost, bar(barWidth*row.PerSecond/fastest))
+	}
+	for _, row := range r.Results {
+		if row.Polled > 0 {
+			fmt.Fprintf(&out, "\n%s: the poll found %s chunks before any notification.", row.Name, thousands(row.Polled))
+		}
 	}
 	if r.Check() == nil {
 		out.WriteString("\nEvery acked chunk arrived once and in order.\n")

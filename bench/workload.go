@@ -7,9 +7,12 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+
 	"github.com/pgfan/pgfan"
 	"github.com/pgfan/pgfan/fanout"
 	"github.com/pgfan/pgfan/internal/feed"
+	"github.com/pgfan/pgfan/internal/metric"
 	"github.com/pgfan/pgfan/internal/wake"
 	"github.com/pgfan/pgfan/notifier"
 	"github.com/pgfan/pgfan/streams"
@@ -38,12 +41,13 @@ type stream struct {
 type workload struct {
 	scratch *scratch
 	reader  *pgfan.Host
+	metrics *prometheus.Registry // the reader's
 	streams []*stream
 	clock   *clock
 }
 
 func newWorkload(ctx context.Context, s *scratch, count int) (*workload, error) {
-	w := &workload{scratch: s, clock: newClock()}
+	w := &workload{scratch: s, clock: newClock(), metrics: prometheus.NewRegistry()}
 	names := make([]string, count)
 	for i := range names {
 		names[i] = fmt.Sprint("bench/", i+1)
@@ -58,7 +62,7 @@ func newWorkload(ctx context.Context, s *scratch, count int) (*workload, error) 
 	if err != nil {
 		return nil, err
 	}
-	w.reader, err = startHost(ctx, s, pool)
+	w.reader, err = startHost(ctx, s, pool, w.metrics)
 	return w, err
 }
 
@@ -99,6 +103,7 @@ func (w *workload) run(ctx context.Context, send sender, inFlight int, duration 
 	}
 	result.PerSecond = float64(result.Acked) / elapsed.Seconds()
 	result.P50Ms, result.P99Ms = w.clock.percentiles()
+	result.Polled = int64(metric.Read(w.metrics, "pgfan_poll_recovered_chunks_total"))
 	return result, nil
 }
 

@@ -13,9 +13,10 @@ import (
 )
 
 const (
-	// One fetch takes this much from each stream, so that none delays the others.
+	// One fetch takes this much, so that no stream delays the others. Readers page the rest.
 	maxTailRuns     = 128
 	maxTailRunBytes = 128 << 10
+	maxFetchBytes   = 4 << 20
 
 	// A hint that is ahead of the database is tried again after 5, 10, 20, 40
 	// and 80 ms, and then left to the poll.
@@ -132,7 +133,7 @@ func (h *Hub) fetchTails(ctx context.Context, dirty []*watched) error {
 	slices.SortFunc(tails, func(a, b tail) int { return cmp.Compare(a.id, b.id) })
 	request := feed.Tails{
 		StreamIDs: make([]int64, len(tails)), Heads: make([]int64, len(tails)),
-		MaxRuns: maxTailRuns, MaxBytes: maxTailRunBytes,
+		MaxRuns: maxTailRuns, MaxRunBytes: maxTailRunBytes, MaxBytes: maxFetchBytes,
 	}
 	for i, t := range tails {
 		request.StreamIDs[i], request.Heads[i] = t.id, t.head

@@ -2,6 +2,8 @@ package fanout_test
 
 import (
 	"fmt"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -68,4 +70,17 @@ func TestALongGapIsFetchedWhole(t *testing.T) {
 		want = append(want, fmt.Sprint(n+1))
 	}
 	p.want(s, want...)
+}
+
+func TestOneFetchIsBoundedInBytes(t *testing.T) {
+	p := setUp(t, hosttest.NoPoll)
+	p.append("large", "0")
+	p.append("small", "0")
+	large, small := p.subscribe(p.reader.Hub(), "large", 1), p.subscribe(p.reader.Hub(), "small", 1)
+	p.db.Exec(`select pgfan.append('large', repeat('x', 100000)) from generate_series(1, 100); select pgfan.append('small', 'x')`)
+	if sent := p.db.Int(`select sum(length(chunks)) from pgfan._tails('{1,2}', '{1,1}', 128, 131072, 1000000)`); sent != 9*100_003+2 {
+		t.Errorf("a fetch of 1 MB holds %d bytes", sent)
+	}
+	p.want(small, "x")
+	p.want(large, slices.Repeat([]string{strings.Repeat("x", 100_000)}, 100)...)
 }

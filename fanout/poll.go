@@ -58,6 +58,7 @@ func (h *Hub) poll(ctx context.Context) []finding {
 		if changed || info.Seq > w.window.end {
 			w.markDirty(true)
 		}
+		w.forgetDelivered() // so that a stream gone quiet holds nothing
 		if info.Seq > w.announced {
 			findings = append(findings, finding{w, info.Seq})
 		}

@@ -109,12 +109,18 @@ func (w *watched) push(run chunk.Run) {
 	}
 }
 
-// wakeSubscribers also forgets the runs that all of them have had.
 func (w *watched) wakeSubscribers() {
+	for _, s := range w.subscribers {
+		s.wake()
+	}
+	w.forgetDelivered()
+}
+
+// forgetDelivered drops the runs that every subscriber has had.
+func (w *watched) forgetDelivered() {
 	slowest := int64(math.MaxInt64)
 	for _, s := range w.subscribers {
 		slowest = min(slowest, s.cursor.After)
-		s.wake()
 	}
 	w.trim(slowest, maxWindowBytes)
 }
@@ -144,25 +150,24 @@ func (w *watched) looked(info streams.Info, look uint64, seqBefore int64) {
 	if w.info.ID != 0 && (replaced || rewound) {
 		w.rumoured, w.announced = 0, 0
 	}
+	awaited := w.seen && w.info.ID == 0
 	if !w.seen {
 		w.seen = true
 		w.announced = max(w.announced, info.Seq)
 	}
 	w.info, w.kind, w.shared = info, chunk.KindOf(info.ContentType), nil
 
-	fromStart := false
 	for _, s := range w.subscribers {
 		if rewound && s.started && s.cursor.After > info.Seq {
 			s.fail(errcode.New(errcode.Gone, "the database has lost the chunks of stream %q after seq %d", w.name, info.Seq))
 		}
 		s.looked(info, look)
-		fromStart = fromStart || s.cursor.After == 0
 	}
 	if replaced || rewound {
 		w.window.reset(0)
 	}
 	// Fetching a long way would delay live streams, so those readers page.
-	if info.Seq-w.window.end > maxTailRuns || replaced && !fromStart {
+	if info.Seq-w.window.end > maxTailRuns || replaced && !awaited {
 		w.window.reset(info.Seq)
 	}
 	w.wakeSubscribers()

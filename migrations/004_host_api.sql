@@ -1,13 +1,17 @@
 -- What hosts call. Each function handles a whole batch of streams.
 
--- Creates the streams that nobody else is creating, and returns their ids.
--- An insert can't skip an uncommitted twin, so it gives up on it instead.
-create function pgfan._create_streams(names text[], content_types text[]) returns bigint[]
+-- Creates the streams that nobody else is creating, and returns their ids. An
+-- insert can't skip an uncommitted twin, so it gives up and tries each half,
+-- until the deadline.
+create function pgfan._create_streams(names text[], content_types text[], deadline timestamptz) returns bigint[]
 language plpgsql set lock_timeout = '1ms' as $$
 declare
     ids  bigint[];
     half constant integer := cardinality(names) / 2;
 begin
+    if clock_timestamp() > deadline then
+        return null;
+    end if;
     with created as (
         insert into pgfan.streams (name, content_type) select * from unnest(names, content_types)
         on conflict (name) do nothing returning id)
@@ -17,23 +21,22 @@ exception when lock_not_available then
     if half = 0 then
         return null;
     end if;
-    return pgfan._create_streams(names[:half], content_types[:half])
-        || pgfan._create_streams(names[half + 1:], content_types[half + 1:]);
+    return pgfan._create_streams(names[:half], content_types[:half], deadline)
+        || pgfan._create_streams(names[half + 1:], content_types[half + 1:], deadline);
 end $$;
 
 -- Locks streams and then reads their state, in a later statement so that it
 -- includes the last holder's work. A missing stream is created as its
 -- create_as, unless that is null. Without wait, a held stream comes back with
 -- locked = false. A stream that is missing, or that another transaction is
--- creating, has no row.
-create function pgfan._lock_streams(names text[], create_as text[], wait boolean)
+-- creating, has no row. Those that are retried are created apart from the others.
+create function pgfan._lock_streams(names text[], create_as text[], retried boolean[], wait boolean)
 returns table (n bigint, locked boolean, created boolean, server_start timestamptz, stream pgfan._stream_heads)
 language plpgsql as $$
 declare
-    ids           bigint[];
-    new_ids       bigint[];
-    missing       text[];
-    missing_types text[];
+    ids     bigint[];
+    new_ids bigint[];
+    missing record;
 begin
     if wait then
         select array_agg(l.stream_id), array_agg(l.stream_id) filter (where l.created) into ids, new_ids
@@ -43,12 +46,14 @@ begin
         select array_agg(s.id) into ids from unnest(names) u (name),
             lateral (select id from pgfan.streams where name = u.name for no key update skip locked) s;
         if coalesce(cardinality(ids), 0) < cardinality(names) then
-            select array_agg(u.name), array_agg(u.content_type) into missing, missing_types
-            from unnest(names, create_as) u (name, content_type)
-            where u.content_type is not null and (select id from pgfan.streams where name = u.name) is null;
-        end if;
-        if missing is not null then
-            new_ids := pgfan._create_streams(missing, missing_types);
+            for missing in
+                select array_agg(u.name) as names, array_agg(u.content_type) as content_types
+                from unnest(names, create_as, retried) u (name, content_type, again)
+                where u.content_type is not null and (select id from pgfan.streams where name = u.name) is null
+                group by u.again
+            loop
+                new_ids := new_ids || pgfan._create_streams(missing.names, missing.content_types, clock_timestamp() + '10 ms');
+            end loop;
             ids := ids || new_ids;
         end if;
     end if;
@@ -184,15 +189,19 @@ begin
     return next;
 end $$;
 
--- The runs that follow each head. One over max_bytes comes without its chunks.
-create function pgfan._tails(stream_ids bigint[], heads bigint[], max_runs integer, max_bytes integer)
+-- The runs that follow each head. A large run comes without its chunks if it is
+-- over max_run_bytes, or once the result is over max_bytes.
+create function pgfan._tails(stream_ids bigint[], heads bigint[], max_runs integer, max_run_bytes integer, max_bytes integer)
 returns table (n bigint, first_seq bigint, chunk_count integer, lead bytea, chunks bytea) language plpgsql stable as $$
 begin
     return query
-        select u.n, r.first_seq, r.chunk_count, r.lead, case when length(r.chunks) <= max_bytes then r.chunks end
+        select u.n, r.first_seq, r.chunk_count, r.lead, case
+            when length(r.chunks) <= 256 or length(r.chunks) <= max_run_bytes
+                and sum(least(length(r.chunks), max_run_bytes)) over (rows unbounded preceding) <= max_bytes
+            then r.chunks end
         from unnest(stream_ids, heads) with ordinality u (id, head, n), lateral (
-            select * from pgfan.runs r where r.stream_id = u.id and r.first_seq > u.head
-            order by r.first_seq limit max_runs) r;
+            select r.first_seq, r.chunk_count, r.lead, r.chunks from pgfan.runs r
+            where r.stream_id = u.id and r.first_seq > u.head order by r.first_seq limit max_runs) r;
 end $$;
 
 -- These tables grow faster than their statistics, and a plan made while they

@@ -72,8 +72,8 @@ func hangUp(ctx context.Context, conn *pgx.Conn) {
 // cut silently looks idle for minutes, so it is pinged at intervals.
 func (n *Notifier) receive(ctx context.Context, conn *pgx.Conn) error {
 	n.metrics.connects.Inc()
-	n.setListening(true)
-	defer n.setListening(false)
+	n.metrics.listening.Set(1)
+	defer n.metrics.listening.Set(0)
 	n.eachReceiver(Receiver.Listening)
 	for {
 		if err := n.ping(ctx, conn); err != nil {
@@ -115,13 +115,4 @@ func (n *Notifier) ping(ctx context.Context, conn *pgx.Conn) error {
 	}
 	n.metrics.queueUsage.Set(usage)
 	return nil
-}
-
-func (n *Notifier) setListening(up bool) {
-	n.listening.Store(up)
-	if up {
-		n.metrics.listening.Set(1)
-	} else {
-		n.metrics.listening.Set(0)
-	}
 }

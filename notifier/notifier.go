@@ -8,7 +8,6 @@ import (
 	"math/rand/v2"
 	"strconv"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -54,8 +53,7 @@ type Notifier struct {
 	sender  string
 	metrics metrics
 
-	listening atomic.Bool
-	due       wake.Signal
+	due wake.Signal
 
 	mu        sync.Mutex
 	pending   map[Topic]Hint
@@ -93,9 +91,6 @@ func (n *Notifier) Register(r Receiver) {
 	defer n.mu.Unlock()
 	n.receivers = append(n.receivers, r)
 }
-
-// Listening reports whether the LISTEN connection is up.
-func (n *Notifier) Listening() bool { return n.listening.Load() }
 
 // Run flushes and listens until ctx ends, then flushes once more. It rides out
 // database failures, and returns nil.

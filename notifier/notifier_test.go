@@ -10,6 +10,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/pgfan/pgfan/internal/hosttest"
+	"github.com/pgfan/pgfan/internal/metric"
 	"github.com/pgfan/pgfan/internal/pgtest"
 	"github.com/pgfan/pgfan/internal/schema"
 	"github.com/pgfan/pgfan/notifier"
@@ -83,7 +84,7 @@ func (p *peer) waitToHear(want hints) {
 }
 
 func (p *peer) flushes() float64 {
-	return hosttest.Metric(p.t, p.metrics, "pgfan_notify_flushes_total")
+	return metric.Read(p.metrics, "pgfan_notify_flushes_total")
 }
 
 func TestEverythingDirtyLeavesInOneTransaction(t *testing.T) {
@@ -164,7 +165,7 @@ func TestHintsOutlastAnOutage(t *testing.T) {
 	listener, sender := newPeer(t, pgtest.URL(t), config).start(), newPeer(t, link.URL(), config).start()
 	link.Cut()
 	sender.Notify(notifier.Hint{Topic: 1, Seq: 1})
-	hosttest.Eventually(t, "a flush fails", func() bool { return hosttest.Metric(t, sender.metrics, "pgfan_notify_flush_failures_total") > 0 })
+	hosttest.Eventually(t, "a flush fails", func() bool { return metric.Read(sender.metrics, "pgfan_notify_flush_failures_total") > 0 })
 	link.Restore()
 	listener.waitToHear(hints{1: {Topic: 1, Seq: 1}})
 }

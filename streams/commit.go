@@ -13,13 +13,14 @@ const commitAttempts = 3
 
 // lockMode says how a transaction treats a stream that another one holds.
 type lockMode struct {
-	wait    bool
-	timeout string // for any lock, a table's too
+	wait         bool
+	retryCreates bool   // try again to create a contested stream
+	timeout      string // for any lock, a table's too
 }
 
 var (
 	skipHeld    = lockMode{timeout: "2s"}
-	waitForHeld = lockMode{wait: true, timeout: "100ms"}
+	waitForHeld = lockMode{wait: true, retryCreates: true, timeout: "100ms"}
 )
 
 // The pool may be the application's, with other defaults. An ack promises a
@@ -88,7 +89,7 @@ func (s *Store) transact(ctx context.Context, entries []*entry, mode lockMode) (
 		}
 	}
 	if len(unread) > 0 {
-		if err := s.lockAndPlan(ctx, conn, b, unread, mode.wait); err != nil {
+		if err := s.lockAndPlan(ctx, conn, b, unread, mode); err != nil {
 			return false, err
 		}
 		b = new(pgx.Batch)

@@ -9,9 +9,10 @@ import (
 type verdict uint8
 
 const (
-	decided verdict = iota // each request has its outcome
-	stale                  // the cached head was wrong, or its stream was held
-	held                   // another transaction holds the stream
+	decided   verdict = iota // each request has its outcome
+	stale                    // the cached head was wrong, or its stream was held
+	held                     // another transaction holds the stream
+	contested                // another transaction is creating it
 )
 
 // entry is one stream's share of a transaction.
@@ -24,7 +25,7 @@ type entry struct {
 	// appends build on it without reading first: if it is wrong, they collide.
 	cached  state
 	trusted bool
-	// waiting is set once the stream has been found held, until it is got.
+	// waiting says that the last verdict was held or contested.
 	waiting bool
 
 	plan    plan

@@ -35,6 +35,10 @@ func errChunkTooLarge(i int, c []byte) error {
 	return errcode.New(errcode.TooLarge, "chunk %d has %d bytes, and the limit is %d", i+1, len(c), MaxChunkBytes)
 }
 
+func errWriteTooLarge(size, limit int) error {
+	return errcode.New(errcode.TooLarge, "the write has %d bytes, and the limit is %d", size, limit)
+}
+
 // errDatabase describes a database failure without its text, which may name
 // hosts and users. The original stays in the chain.
 func errDatabase(err error, retry errcode.Retry) *errcode.Error {

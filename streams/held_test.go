@@ -9,6 +9,7 @@ import (
 
 	"github.com/pgfan/pgfan/errcode"
 	"github.com/pgfan/pgfan/internal/hosttest"
+	"github.com/pgfan/pgfan/internal/metric"
 	"github.com/pgfan/pgfan/streams"
 )
 
@@ -92,30 +93,66 @@ func TestAStreamThatIsNeverFreeStillTakesWrites(t *testing.T) {
 	}
 }
 
-func TestAHeldStreamCannotFillTheQueue(t *testing.T) {
+func TestHeldStreamsCannotFillTheQueue(t *testing.T) {
 	t.Parallel()
 	db := hosttest.NewDB(t)
 	f := startStore(t, db, db.URL, streams.Config{QueueBytes: 16 << 20, WaitTimeout: time.Hour})
-	release := f.hold("s")
-	p := f.Pipeline()
-	large := streams.Write{Stream: "s", Chunks: [][]byte{make([]byte, 1<<20)}}
-	last := f.submit(p, large)
-	f.append("other", "x") // by now the lane has found the stream held
-	accepted := int64(1)
-	for ; ; accepted++ {
-		result := make(chan outcome, 1)
-		if err := p.Submit(f.ctx, large, func(ack streams.Ack, err error) { result <- outcome{ack, err} }); err != nil {
-			wantCode(t, err, errcode.Overloaded)
-			break
-		}
-		last = result
+	tx := db.Begin(`select pgfan.append('held/' || i, 'sql') from generate_series(0, 29) i`)
+	var results []<-chan outcome
+	for i := range 30 {
+		results = append(results, f.submit(f.Pipeline(), streams.Write{Stream: fmt.Sprint("held/", i), Chunks: [][]byte{make([]byte, 1<<20)}}))
 	}
-	_, err := f.Append(f.ctx, "other", make([]byte, 1<<20))
+	_, err := f.Append(f.ctx, "free", make([]byte, 1<<20))
 	must(t, err)
+	queued := func() float64 { return metric.Read(f.metrics, "pgfan_append_queue_bytes") }
+	hosttest.Eventually(t, "half the queue is free", func() bool { return queued() <= 8<<20 })
 
-	release()
-	if got := <-last; got.err != nil || got.Seq != accepted || accepted > 8 {
-		t.Errorf("%d were accepted, and the last got %+v", accepted, got)
+	must(t, tx.Commit(f.ctx))
+	var stored int64
+	for _, result := range results {
+		if err := (<-result).err; err != nil {
+			wantCode(t, err, errcode.Overloaded)
+		} else {
+			stored++
+		}
 	}
-	hosttest.Eventually(t, "the queue is empty", func() bool { return hosttest.Metric(t, f.metrics, "pgfan_append_queue_bytes") == 0 })
+	if rows := db.Int(`select count(*) from pgfan.runs where first_seq = 2`); stored != 7 || rows != stored {
+		t.Errorf("%d were acked and %d stored, want 7", stored, rows)
+	}
+	hosttest.Eventually(t, "the queue is empty", func() bool { return queued() == 0 })
+}
+
+// Each contested name takes a lock timeout to find, which a batch can't afford for all.
+func TestThousandsOfContestedNamesFailNoOtherStream(t *testing.T) {
+	t.Parallel()
+	db := hosttest.NewDB(t)
+	f := startStore(t, db, db.URL, streams.Config{Lanes: 1})
+	f.append("free", "x")
+	db.Begin(`insert into pgfan.streams (name, content_type) select 'new/' || i, 'text/plain' from generate_series(0, 11999) i`)
+	for i := range 12_000 {
+		f.submit(f.Pipeline(), streams.Write{Stream: fmt.Sprint("new/", i), Chunks: chunks("x")})
+	}
+	for range 5 {
+		f.append("free", "x")
+	}
+	f.append("fresh", "x")
+}
+
+func TestARollbackFreesANameHoweverManyStreamsAreHeld(t *testing.T) {
+	f := setUp(t)
+	f.db.Exec(`select pgfan.append('held/' || i, 'x') from generate_series(0, 299) i`)
+	f.db.Begin(`select pgfan.append('held/' || i, 'x') from generate_series(0, 299) i`)
+	creator := f.db.Begin(`select pgfan.append('new/' || i, 'x') from generate_series(0, 19) i`)
+	for i := range 300 {
+		f.submit(f.Pipeline(), streams.Write{Stream: fmt.Sprint("held/", i), Chunks: chunks("x")})
+	}
+	var results []<-chan outcome
+	for i := range 20 {
+		results = append(results, f.submit(f.Pipeline(), streams.Write{Stream: fmt.Sprint("new/", i), Chunks: chunks("x")}))
+	}
+	f.append("later", "x") // by now they have been found contested
+	must(t, creator.Rollback(f.ctx))
+	for _, result := range results {
+		must(t, (<-result).err)
+	}
 }

@@ -7,7 +7,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/pgfan/pgfan/errcode"
 	"github.com/pgfan/pgfan/internal/wake"
 )
 
@@ -29,7 +28,7 @@ type queue struct {
 
 	pending   []*request // the entry's requests, and then those behind them
 	scheduled bool       // it is ready, in a batch or waiting apart
-	blocked   bool       // the entry's waiting, for those who don't own it
+	allowance int64      // its part of the store's allowance for held streams
 	used      bool       // since the last eviction
 }
 
@@ -38,6 +37,8 @@ type lane struct {
 	store *Store
 	work  wake.Signal
 	apart sync.WaitGroup
+	// retryCreatesAt keeps contested names to a share of the lane's time.
+	retryCreatesAt time.Time
 
 	mu        sync.Mutex
 	queues    map[string]*queue
@@ -57,13 +58,15 @@ func (l *lane) enqueue(r *request) error {
 		return errStopped
 	}
 	q := l.queues[r.Stream]
+	if q == nil && r.refusal != nil {
+		return r.refusal
+	}
 	if q == nil {
 		q = &queue{entry: newEntry(r.Stream), backoff: heldBackoff}
 		l.queues[r.Stream] = q
 	}
-	if q.blocked && l.store.queued.Load() > l.store.config.QueueBytes/2 {
-		// Held streams must leave room for the others.
-		return errcode.New(errcode.Overloaded, "too many writes are waiting for stream %q, which another transaction holds", r.Stream)
+	if r.refusal != nil && !slices.ContainsFunc(q.pending, func(ahead *request) bool { return ahead.pipeline == r.pipeline }) {
+		return r.refusal
 	}
 	q.pending, q.used = append(q.pending, r), true
 	if !q.scheduled {
@@ -102,7 +105,7 @@ func (l *lane) run(ctx context.Context) {
 			return
 		}
 		if len(batch) > 0 {
-			l.commit(ctx, batch, skipHeld)
+			l.commitBatch(ctx, batch)
 		}
 	}
 }
@@ -135,8 +138,18 @@ func (q *queue) takeRequests() (size int64) {
 	return size
 }
 
+// commitBatch is commit on the lane's own goroutine. Each try at a contested name
+// costs a short wait, so after one that fails the lane leaves them for a while.
+func (l *lane) commitBatch(ctx context.Context, batch []*queue) {
+	start, mode := time.Now(), skipHeld
+	mode.retryCreates = start.After(l.retryCreatesAt)
+	if stillContested := l.commit(ctx, batch, mode); stillContested && mode.retryCreates {
+		l.retryCreatesAt = time.Now().Add(min(3*time.Since(start), heldBackoff.Max))
+	}
+}
+
 // commit runs one transaction, reports its outcomes and reschedules its streams.
-func (l *lane) commit(ctx context.Context, batch []*queue, mode lockMode) {
+func (l *lane) commit(ctx context.Context, batch []*queue, mode lockMode) (anyContested bool) {
 	entries := make([]*entry, len(batch))
 	for i, q := range batch {
 		entries[i] = &q.entry
@@ -147,17 +160,19 @@ func (l *lane) commit(ctx context.Context, batch []*queue, mode lockMode) {
 	now := time.Now()
 	l.mu.Lock()
 	for _, q := range batch {
+		l.store.returnAllowance(q)
 		switch q.verdict {
 		case decided:
 			finished = q.pop(finished, len(q.requests))
 			q.waiting = false
 			q.backoff.Reset()
-		case held:
-			finished = q.pop(finished, l.expire(q, now))
+		case held, contested:
+			anyContested = anyContested || q.verdict == contested
+			finished = l.shed(q, now, q.pop(finished, l.expire(q, now)))
 			q.waiting = len(q.pending) > 0
 		case stale:
 		}
-		q.blocked, q.requests, q.plan = q.waiting, nil, plan{}
+		q.requests, q.plan = nil, plan{}
 	}
 	l.mu.Unlock()
 
@@ -176,6 +191,7 @@ func (l *lane) commit(ctx context.Context, batch []*queue, mode lockMode) {
 			l.makeReady(q)
 		}
 	}
+	return anyContested
 }
 
 // pop moves the first n requests to finished, and with them every request that

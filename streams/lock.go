@@ -15,21 +15,20 @@ type batcher interface {
 }
 
 // lockAndPlan sends b followed by the statements that lock and read each
-// entry's stream, and then plans its requests. Without wait, a stream that
+// entry's stream, and then plans its requests. Unless the mode waits, a stream that
 // another transaction holds gets the verdict held.
-func (s *Store) lockAndPlan(ctx context.Context, db batcher, b *pgx.Batch, entries []*entry, wait bool) error {
+func (s *Store) lockAndPlan(ctx context.Context, db batcher, b *pgx.Batch, entries []*entry, mode lockMode) error {
 	names := make([]string, len(entries))
 	createAs := make([]pgtype.Text, len(entries))
+	retried := make([]bool, len(entries))
 	for i, e := range entries {
-		names[i], e.plan, e.verdict = e.name, plan{}, decided
-		if contentType := creation(e.requests); contentType != "" {
-			// If no row comes back, someone else is creating it. Finding that
-			// out costs a short wait, which a lane pays only once.
-			e.verdict = held
-			createAs[i] = pgtype.Text{String: contentType, Valid: wait || !e.waiting}
+		names[i], retried[i], e.plan, e.verdict = e.name, e.waiting, plan{}, decided
+		if contentType := rehearseCreation(e.requests); contentType != "" {
+			e.verdict = contested // unless a row comes back
+			createAs[i] = pgtype.Text{String: contentType, Valid: !e.waiting || mode.retryCreates}
 		}
 	}
-	b.Queue(s.sql.lock, names, createAs, wait).Query(func(rows pgx.Rows) error { return scanLocked(rows, entries) })
+	b.Queue(s.sql.lock, names, createAs, retried, mode.wait).Query(func(rows pgx.Rows) error { return scanLocked(rows, entries) })
 	s.queueProducerLoad(b, entries)
 	if err := db.SendBatch(ctx, b).Close(); err != nil {
 		return err

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/pgfan/pgfan/errcode"
+	"github.com/pgfan/pgfan/internal/wake"
 )
 
 // Pipeline submits writes without waiting for each. When one fails, the
@@ -15,14 +16,21 @@ type Pipeline struct{ store *Store }
 func (s *Store) Pipeline() *Pipeline { return &Pipeline{store: s} }
 
 // Submit queues w, and blocks only while the store's queue is full. Unless it
-// returns an error, done is called once, and in order for one stream. done runs
+// returns an error, done is called once; a stream's acks come in order. done runs
 // on the goroutine that commits, so it must not block.
 func (p *Pipeline) Submit(ctx context.Context, w Write, done func(Ack, error)) error {
 	r, err := newRequest(w)
 	if err != nil {
-		return p.store.refuse(err)
+		return p.Refuse(ctx, w.Stream, err, done)
 	}
 	return p.submit(ctx, r, done)
+}
+
+// Refuse is Submit for a write that the caller has found to be bad. If the
+// pipeline has writes queued for the stream, the failure takes its turn behind
+// them, and so stops those that follow. Otherwise Refuse returns it.
+func (p *Pipeline) Refuse(ctx context.Context, stream string, failure error, done func(Ack, error)) error {
+	return p.submit(ctx, &request{Write: Write{Stream: stream}, refusal: failure, settled: wake.NewSignal()}, done)
 }
 
 // Delete queues a stream's deletion, as Submit queues a write.

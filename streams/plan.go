@@ -50,6 +50,8 @@ func (p *plan) applyAll(requests []*request) {
 
 func (p *plan) apply(r *request) (Ack, error) {
 	switch {
+	case r.refusal != nil:
+		return Ack{}, r.refusal
 	case r.StreamID != 0 && r.StreamID != p.ID:
 		return Ack{}, errGone(r.Stream, p.ID)
 	case p.ID == 0 && r.mayCreate():
@@ -170,9 +172,10 @@ func (p *plan) extend(packed chunk.Packed, count int) {
 
 func (p *plan) changesRow() bool { return p.created || p.ended || p.deleted }
 
-// creation returns the content type that requests would give a missing stream,
-// or "" if none of them would create it.
-func creation(requests []*request) string {
+// rehearseCreation plans requests for a missing stream, and returns the content
+// type that they would give it, or "" if none would create it. The real plan
+// replaces the outcomes that it leaves on them.
+func rehearseCreation(requests []*request) string {
 	trial := plan{newID: -1} // any id will do, as long as it isn't that of a missing stream
 	if len(requests) > 1 {
 		if trial.applyAll(requests[:1]); trial.created {

@@ -3,6 +3,7 @@ package streams
 import (
 	"context"
 	"errors"
+	"strings"
 
 	"github.com/jackc/pgx/v5"
 
@@ -31,8 +32,24 @@ type Page struct {
 }
 
 // Strings shows the chunks as text. In a text stream a split character belongs
-// to the chunk with its last byte. Invalid bytes become U+FFFD.
-func (p *Page) Strings() []string { return chunk.Strings(p.Lead, p.Chunks) }
+// to the chunk with its last byte. Invalid bytes become U+FFFD, as does a
+// character that the stream's end leaves unfinished.
+func (p *Page) Strings() []string {
+	texts := chunk.Strings(p.Lead, p.Chunks)
+	if p.Final() && len(texts) > 0 {
+		texts[len(texts)-1] += chunk.Repair(p.Stream.Partial)
+	}
+	return texts
+}
+
+// Text joins the Strings. A Final page without chunks has text too, if the stream
+// ended inside a character.
+func (p *Page) Text() string {
+	if p.Final() && len(p.Chunks) == 0 {
+		return chunk.Repair(p.Stream.Partial)
+	}
+	return strings.Join(p.Strings(), "")
+}
 
 // Next is the cursor that follows the page.
 func (p *Page) Next() Cursor {

@@ -104,7 +104,7 @@ func TestNothingScansATable(t *testing.T) {
 	_, err := tx.Exec(f.ctx, f.db.SQL(`
 		select pgfan.append('s/1', 'x'); select pgfan.read('s/1', 99); select pgfan.close('s/1');
 		select pgfan._read_page('s/2', 98, 100, 1000); select pgfan._inspect('{s/3}'); select pgfan._list('s/', '', 1);
-		select pgfan._tails('{4}', '{99}', 10, 1000); select pgfan._lock_streams('{s/5,new}', '{null,text/plain}', false);
+		select pgfan._tails('{4}', '{99}', 10, 1000, 1000); select pgfan._lock_streams('{s/5,new}', '{null,text/plain}', '{}', false);
 		select pgfan._load_producers('{s/6}', '{p}')`))
 	must(t, err)
 	_, err = f.AppendTx(f.ctx, tx, "s/7", []byte("x"))

@@ -19,6 +19,7 @@ type request struct {
 	packed   chunk.Packed
 	count    int
 	deletes  bool
+	refusal  error // it has failed already, and is queued only to stop those behind it
 	queuedAt time.Time
 
 	// The outcome, which a batch that is tried again overwrites.
@@ -65,7 +66,7 @@ func (r *request) chunksFor(kind chunk.Kind) (chunk.Packed, error) {
 		return r.packed, nil
 	}
 	stored := make(chunk.Packed, 0, len(r.packed))
-	i := 0
+	i, total := 0, 0
 	for c := range r.packed.All() {
 		var err error
 		if kind == chunk.JSON {
@@ -79,8 +80,11 @@ func (r *request) chunksFor(kind chunk.Kind) (chunk.Packed, error) {
 		if len(c) > MaxChunkBytes {
 			return nil, errChunkTooLarge(i, c)
 		}
-		stored = stored.Append(c)
+		stored, total = stored.Append(c), total+len(c)
 		i++
+	}
+	if total > MaxWriteBytes {
+		return nil, errWriteTooLarge(total, MaxWriteBytes)
 	}
 	return stored, nil
 }

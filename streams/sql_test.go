@@ -100,7 +100,8 @@ func TestGoAndSQLAgreeOnText(t *testing.T) {
 		whole = append(whole, pieces[random.IntN(len(pieces))]...)
 	}
 	var all [][]byte
-	for rest := append(whole, "\xe2\x82"...); len(rest) > 0; {
+	whole = append(whole, "\xe2\x82"...)
+	for rest := whole; len(rest) > 0; {
 		n := random.IntN(min(len(rest), 5) + 1)
 		all, rest = append(all, rest[:n]), rest[n:]
 	}
@@ -129,8 +130,11 @@ func TestGoAndSQLAgreeOnText(t *testing.T) {
 	}
 
 	must(t, f.Close(f.ctx, "s", "", ""))
-	if got := f.texts(`select text from pgfan.read('s', $1)`, len(all)-1); !strings.HasSuffix(got[0], "\ufffd\ufffd") {
-		t.Errorf("the unfinished last character shows as %q", got)
+	page, err := f.Read(f.ctx, streams.Cursor{Stream: "s", After: int64(len(all) - 1)}, 0)
+	must(t, err)
+	got := f.texts(`select text from pgfan.read('s', $1)`, len(all)-1)
+	if !strings.HasSuffix(got[0], "\ufffd\ufffd") || !strings.HasSuffix(page.Text(), "\ufffd\ufffd") {
+		t.Errorf("the unfinished last character shows as %q and %q", got, page.Text())
 	}
 }
 

@@ -27,7 +27,7 @@ func newStatements(in schema.Name) statements {
 	return statements{
 		lock: in.SQL(`select ` + infoColumns + `, n, locked, created, server_start,
 			coalesce((stream).producer_id, ''), coalesce((stream).producer_epoch, 0), coalesce((stream).producer_seq, 0)
-			from pgfan._lock_streams($1::text[], $2::text[], $3::boolean)`),
+			from pgfan._lock_streams($1::text[], $2::text[], $3::boolean[], $4::boolean)`),
 		loadProducers: in.SQL(`select n, epoch, seq from pgfan._load_producers($1::text[], $2::text[])`),
 		insertRuns: in.SQL(`select pgfan._insert_runs($1::boolean, $2::timestamptz[], $3::bigint[], $4::bigint[], $5::integer[],
 			$6::bytea[], $7::bytea[], $8::bytea[], $9::text[], $10::bigint[], $11::bigint[])`),
@@ -40,7 +40,7 @@ func newStatements(in schema.Name) statements {
 		inspect:  in.SQL(`select ` + infoColumns + `, n from pgfan._inspect($1::text[])`),
 		list:     in.SQL(`select ` + infoColumns + ` from pgfan._list($1::text, $2::text, $3::integer) stream`),
 		readPage: in.SQL(`select ` + infoColumns + `, coalesce(first_seq, 0), lead, chunks from pgfan._read_page($1::text, $2::bigint, $3::integer, $4::integer)`),
-		tails:    in.SQL(`select n, first_seq, chunk_count, lead, chunks from pgfan._tails($1::bigint[], $2::bigint[], $3::integer, $4::integer)`),
+		tails:    in.SQL(`select n, first_seq, chunk_count, lead, chunks from pgfan._tails($1::bigint[], $2::bigint[], $3::integer, $4::integer, $5::integer)`),
 		sweep:    in.SQL(`select pgfan._sweep_deleted($1::integer)`),
 	}
 }

@@ -53,10 +53,11 @@ type Store struct {
 	// failureLog keeps an outage from flooding the log.
 	failureLog rate.Sometimes
 
-	lanes    []*lane
-	laneSeed maphash.Seed
-	room     *semaphore.Weighted // bytes left in the queue
-	queued   atomic.Int64        // bytes taken from room
+	lanes     []*lane
+	laneSeed  maphash.Seed
+	room      *semaphore.Weighted // bytes left in the queue
+	queued    atomic.Int64        // bytes taken from room
+	heldBytes atomic.Int64        // taken from the allowance for held streams
 
 	// Each takes a share of the pool, so that neither can starve the lanes.
 	waiters, readers *semaphore.Weighted

@@ -50,7 +50,7 @@ func (s *Store) applyIn(ctx context.Context, tx pgx.Tx, r *request) (Ack, error)
 	e := newEntry(r.Stream)
 	entries := []*entry{&e}
 	e.requests = []*request{r}
-	if err := s.lockAndPlan(ctx, tx, new(pgx.Batch), entries, true); err != nil {
+	if err := s.lockAndPlan(ctx, tx, new(pgx.Batch), entries, waitForHeld); err != nil {
 		return Ack{}, errDatabase(err, errcode.RetrySafe)
 	}
 	if r.err != nil {

@@ -9,7 +9,10 @@ import (
 	"github.com/pgfan/pgfan/errcode"
 )
 
-const maxLabelBytes = 255 // of a content type or a producer id
+const (
+	maxLabelBytes        = 255 // of a content type or a producer id
+	maxEncodedWriteBytes = MaxWriteBytes * 3 / 2
+)
 
 // ValidateName returns an error that says why name can't name a stream, or nil.
 func ValidateName(name string) error {
@@ -76,8 +79,12 @@ func (w *Write) validateSize() error {
 		}
 		total += len(c)
 	}
-	if total > MaxWriteBytes {
-		return errcode.New(errcode.TooLarge, "the write has %d bytes, and the limit is %d", total, MaxWriteBytes)
+	limit := MaxWriteBytes
+	if w.AsJSON {
+		limit = maxEncodedWriteBytes // the limit proper applies once it is decoded
+	}
+	if total > limit {
+		return errWriteTooLarge(total, limit)
 	}
 	return nil
 }

@@ -16,7 +16,9 @@ import (
 
 const (
 	defaultPoolSize = 16
-	connectTimeout  = 10 * time.Second
+	// pingTimeout lets the pool drop an idle connection that was cut silently, and try another.
+	pingTimeout    = 2 * time.Second
+	connectTimeout = 10 * time.Second
 )
 
 // URLFlag names the user's database.
@@ -99,6 +101,9 @@ func parseDatabaseURL(url string) (*pgxpool.Config, error) {
 	}
 	if !strings.Contains(url, "pool_max_conns") {
 		config.MaxConns = defaultPoolSize
+	}
+	if config.PingTimeout == 0 {
+		config.PingTimeout = pingTimeout
 	}
 	if config.ConnConfig.ConnectTimeout == 0 {
 		config.ConnConfig.ConnectTimeout = connectTimeout

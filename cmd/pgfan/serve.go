@@ -87,7 +87,7 @@ func (c *serveCommand) Run(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	return serve(ctx, host, listener)
+	return c.serve(ctx, host, listener)
 }
 
 func (c *serveCommand) hostConfig() (pgfan.Config, error) {
@@ -110,7 +110,7 @@ func (c *serveCommand) hostConfig() (pgfan.Config, error) {
 }
 
 // serve answers requests from when the schema is ready until the host has stopped.
-func serve(ctx context.Context, host *pgfan.Host, listener net.Listener) error {
+func (c *serveCommand) serve(ctx context.Context, host *pgfan.Host, listener net.Listener) error {
 	mux := http.NewServeMux()
 	mux.Handle("/", host.Handler())
 	mux.HandleFunc("GET /{$}", serveIndex)
@@ -119,6 +119,9 @@ func serve(ctx context.Context, host *pgfan.Host, listener net.Listener) error {
 		ReadHeaderTimeout: 10 * time.Second,
 		IdleTimeout:       2 * time.Minute,
 		ErrorLog:          slog.NewLogLogger(slog.Default().Handler(), slog.LevelWarn),
+	}
+	if !c.Insecure {
+		server.Handler = origin.LoopbackOnly(mux)
 	}
 
 	group, ctx := errgroup.WithContext(ctx)

@@ -45,12 +45,8 @@ func FromJSON(kind Kind, value []byte) ([]byte, error) {
 	return decoded, nil
 }
 
-// AppendJSON appends chunks as a JSON array. lead is as for Strings.
-func AppendJSON(dst []byte, kind Kind, lead []byte, chunks [][]byte) []byte {
-	var texts []string
-	if kind == Text {
-		texts = Strings(lead, chunks)
-	}
+// AppendJSON appends chunks as a JSON array. Text needs them as strings too.
+func AppendJSON(dst []byte, kind Kind, chunks [][]byte, texts []string) []byte {
 	dst = append(dst, '[')
 	for i, c := range chunks {
 		if i > 0 {

@@ -22,7 +22,8 @@ type Commit struct {
 type Tails struct {
 	StreamIDs, Heads []int64
 	MaxRuns          int // for each stream
-	MaxBytes         int // a larger run comes with Packed nil
+	// Past these, for one run and for all, a large run comes with Packed nil.
+	MaxRunBytes, MaxBytes int
 }
 
 // Source is the store as the hub sees it.

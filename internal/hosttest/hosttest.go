@@ -16,6 +16,7 @@ import (
 
 	"github.com/pgfan/pgfan"
 	"github.com/pgfan/pgfan/errcode"
+	"github.com/pgfan/pgfan/internal/metric"
 	"github.com/pgfan/pgfan/internal/pgtest"
 	"github.com/pgfan/pgfan/internal/schema"
 	"github.com/pgfan/pgfan/migrations"
@@ -96,7 +97,6 @@ type Host struct {
 	// Stop shuts the host down gracefully. The end of the test does too.
 	Stop    func()
 	metrics *prometheus.Registry
-	t       testing.TB
 }
 
 // Start runs a host on the schema.
@@ -107,7 +107,7 @@ func (db *DB) StartVia(url string, config pgfan.Config) *Host {
 	t := db.t
 	t.Helper()
 	config.Schema, config.Metrics, config.Logger = db.Schema, prometheus.NewRegistry(), Logger(t)
-	h := &Host{Pool: pgtest.Connect(t, url), metrics: config.Metrics, t: t}
+	h := &Host{Pool: pgtest.Connect(t, url), metrics: config.Metrics}
 	var err error
 	h.Host, err = pgfan.New(h.Pool, config)
 	Must(t, err)
@@ -120,22 +120,7 @@ func (db *DB) StartVia(url string, config pgfan.Config) *Host {
 }
 
 // Metric returns the sum of a counter or a gauge, or a histogram's count.
-func (h *Host) Metric(name string) float64 { return Metric(h.t, h.metrics, name) }
-
-// Metric is Host.Metric for any registry.
-func Metric(t testing.TB, registry *prometheus.Registry, name string) (sum float64) {
-	t.Helper()
-	families, err := registry.Gather()
-	Must(t, err)
-	for _, family := range families {
-		if family.GetName() == name {
-			for _, m := range family.GetMetric() {
-				sum += m.GetCounter().GetValue() + m.GetGauge().GetValue() + float64(m.GetHistogram().GetSampleCount())
-			}
-		}
-	}
-	return sum
-}
+func (h *Host) Metric(name string) float64 { return metric.Read(h.metrics, name) }
 
 // Run runs a part until stop is called or the test ends.
 func Run(t testing.TB, run func(context.Context) error) (stop func()) {

@@ -41,7 +41,7 @@ func Dial(t testing.TB, url, query string) *Socket {
 	t.Helper()
 	s := &Socket{ctx: Context(t), t: t}
 	var err error
-	s.Conn, _, err = websocket.Dial(s.ctx, url+"/v1/ws"+query, nil) //nolint:bodyclose // the body is the socket
+	s.Conn, _, err = websocket.Dial(s.ctx, url+"/v1/ws"+query, nil)
 	Must(t, err)
 	s.SetReadLimit(-1)
 	t.Cleanup(func() { _ = s.CloseNow() })

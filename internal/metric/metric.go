@@ -44,3 +44,16 @@ func (s Set) GaugeFunc(name, help string, read func() float64) {
 func (s Set) Histogram(name string, buckets []float64, help string) prometheus.Histogram {
 	return s.factory.NewHistogram(prometheus.HistogramOpts{Namespace: namespace, Name: name, Help: help, Buckets: buckets})
 }
+
+// Read returns the sum of a counter or a gauge, or a histogram's count.
+func Read(from prometheus.Gatherer, name string) (sum float64) {
+	families, _ := from.Gather() // it returns all that it could, error or not
+	for _, family := range families {
+		if family.GetName() == name {
+			for _, m := range family.GetMetric() {
+				sum += m.GetCounter().GetValue() + m.GetGauge().GetValue() + float64(m.GetHistogram().GetSampleCount())
+			}
+		}
+	}
+	return sum
+}

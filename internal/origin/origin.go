@@ -57,3 +57,15 @@ func IsLoopback(host string) bool {
 	address, err := netip.ParseAddr(host)
 	return strings.EqualFold(host, "localhost") || err == nil && address.IsLoopback()
 }
+
+// LoopbackOnly refuses a request that was addressed to any other host name. A
+// page whose name is rebound to 127.0.0.1 would otherwise pass as same-origin.
+func LoopbackOnly(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if !IsLoopback((&url.URL{Host: r.Host}).Hostname()) {
+			http.Error(w, fmt.Sprintf("forbidden: host %q is not loopback; behind a proxy, pass --insecure", r.Host), http.StatusForbidden)
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
+}

@@ -41,3 +41,13 @@ func TestPolicy(t *testing.T) {
 		}
 	}
 }
+
+func TestLoopbackOnly(t *testing.T) {
+	for host, want := range map[string]int{"127.0.0.1:7480": 404, "localhost": 404, "[::1]:1": 404, "rebound.test:7480": 403} {
+		w := httptest.NewRecorder()
+		LoopbackOnly(http.NotFoundHandler()).ServeHTTP(w, httptest.NewRequest(http.MethodGet, "http://"+host+"/", nil))
+		if w.Code != want {
+			t.Errorf("%s got %d", host, w.Code)
+		}
+	}
+}

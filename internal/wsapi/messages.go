@@ -62,12 +62,13 @@ func errorMessage(id []byte, stream string, err error) []byte {
 		text("code", string(e.Code)).text("message", e.Message()).text("retry", string(e.Retry)).end()
 }
 
-func endMessage(info streams.Info, format chunksFormat) []byte {
+func endMessage(final *fanout.Batch, format chunksFormat) []byte {
+	info := final.Stream
 	m := begin("end", nil, 0).text("stream", info.Name).number("seq", info.Seq).
 		text("status", string(info.Status)).text("reason", info.Reason)
-	if !format.base64 {
-		// A character that was never finished belongs to no chunk.
-		m = m.text("rest", chunk.Repair(info.Partial))
+	if !format.base64 && len(final.Chunks) == 0 {
+		// The last chunk has gone out, so an unfinished character can't show there.
+		m = m.text("rest", final.Text())
 	}
 	return m.end()
 }
@@ -86,5 +87,9 @@ func (f chunksFormat) encode(b *fanout.Batch) []byte {
 		kind = chunk.Binary
 		m = m.text("contentType", b.Stream.ContentType).text("lead", base64.StdEncoding.EncodeToString(b.Lead))
 	}
-	return message(chunk.AppendJSON(m.key("chunks"), kind, b.Lead, b.Chunks)).end()
+	var texts []string
+	if kind == chunk.Text {
+		texts = b.Strings()
+	}
+	return message(chunk.AppendJSON(m.key("chunks"), kind, b.Chunks, texts)).end()
 }

@@ -39,7 +39,7 @@ func (s *session) handle(ctx context.Context, r *request, a answer) error {
 	case "append":
 		if w.Chunks, w.AsJSON = r.chunks, !r.base64; r.base64 {
 			if err := decodeBase64(w.Chunks); err != nil {
-				return err
+				return s.pipeline.Refuse(ctx, r.stream, err, a.acknowledge)
 			}
 		}
 	case "create":

@@ -67,8 +67,9 @@ func TestBase64GivesExactBytesAndTheEndShowsAnUnfinishedCharacter(t *testing.T) 
 	s.Do(`{"op":"append","stream":"s","encoding":"base64","chunks":["YeKC","rOI="]}`) // a, €, and a third of another
 	s.Do(`{"op":"close","stream":"s"}`)
 	hosttest.Dial(t, other.URL, "?stream=s&after=1").Want(
-		`{"type":"chunks","stream":"s","streamId":1,"seq":2,"chunks":["€"]}`,
-		`{"type":"end","stream":"s","seq":2,"status":"completed","rest":"`+"\ufffd"+`"}`)
+		`{"type":"chunks","stream":"s","streamId":1,"seq":2,"chunks":["€`+"\ufffd"+`"]}`,
+		`{"type":"end","stream":"s","seq":2,"status":"completed"}`)
+	hosttest.Dial(t, other.URL, "?stream=s&after=2").Want(`{"type":"end","stream":"s","seq":2,"status":"completed","rest":"` + "\ufffd" + `"}`)
 	hosttest.Dial(t, other.URL, "?stream=s&after=1&encoding=base64").Want(
 		`{"type":"chunks","stream":"s","streamId":1,"seq":2,"contentType":"text/plain","lead":"4oI=","chunks":["rOI="]}`,
 		`{"type":"end","stream":"s","seq":2,"status":"completed"}`)
@@ -102,21 +103,48 @@ func TestPipelinedAppendsAreStoredInOrderAndRepeatsOnce(t *testing.T) {
 
 func TestWritesBehindAFailureFailToo(t *testing.T) {
 	db, s, _ := setUp(t)
-	tx := db.Begin(`select pgfan.append('s', 'sql')`)
-	s.Send(`{"op":"append","id":1,"stream":"s","chunks":["stored"]}`)
-	s.Send(`{"op":"append","id":2,"stream":"s","chunks":["\udc00"]}`)
-	s.Send(`{"op":"append","id":3,"stream":"s","chunks":["behind"]}`)
-	s.Send(`{"op":"close","id":4,"stream":"s"}`)
-	s.Do(`{"op":"append","id":5,"stream":"other","chunks":["not delayed"]}`)
-	hosttest.Must(t, tx.Commit(t.Context()))
-	for id, code := range []string{"", "invalid", "invalid", "invalid"} {
-		if m := s.Next(); m.ID != float64(id+1) || m.Code != code {
-			t.Errorf("got %s", m.Raw)
+	// They are found out by the batch, the store, the op and the parser.
+	for i, bad := range []string{`"chunks":["\udc00"]`, `"chunks":[]`, `"chunks":["?"],"encoding":"base64"`, `"chunks":1`} {
+		tx := db.Begin(fmt.Sprintf(`select pgfan.append('%d', 'sql')`, i))
+		s.Send(`{"op":"append","id":1,"stream":"%d","chunks":["stored"]}`, i)
+		s.Send(`{"op":"append","id":2,"stream":"%d",%s}`, i, bad)
+		s.Send(`{"op":"append","id":3,"stream":"%d","chunks":["behind"]}`, i)
+		s.Send(`{"op":"close","id":4,"stream":"%d"}`, i)
+		s.Do(`{"op":"append","id":5,"stream":"other","chunks":["not delayed"]}`)
+		hosttest.Must(t, tx.Commit(t.Context()))
+		for id, code := range []string{"", "invalid", "invalid", "invalid"} {
+			if m := s.Next(); m.ID != float64(id+1) || m.Code != code {
+				t.Errorf("%s: got %s", bad, m.Raw)
+			}
+		}
+		s.Do(`{"op":"append","stream":"%d","chunks":["later"]}`, i)
+		if got := db.Chunks(fmt.Sprint(i)); !slices.Equal(got, []string{"sql", "stored", "later"}) {
+			t.Errorf("%s: stored %q", bad, got)
 		}
 	}
-	s.Do(`{"op":"append","stream":"s","chunks":["later"]}`)
-	if got := db.Chunks("s"); !slices.Equal(got, []string{"sql", "stored", "later"}) {
-		t.Errorf("stored %q", got)
+}
+
+func TestAHeldStreamCannotUseUpASocket(t *testing.T) {
+	db, s, _ := setUp(t)
+	db.Begin(`select pgfan.append('held', 'sql')`)
+	for range 8300 { // more than a socket may leave unanswered
+		s.Send(`{"op":"append","stream":"held","chunks":["x"]}`)
+	}
+	s.Send(`{"op":"append","stream":"free","chunks":["x"]}`)
+	for m := s.Next(); m.Type != "ok"; m = s.Next() {
+		if m.Code != "overloaded" {
+			t.Fatalf("before the free stream's ack came %s", m.Raw)
+		}
+	}
+}
+
+func TestTheWriteLimitCountsChunksNotTheirEscapes(t *testing.T) {
+	_, s, _ := setUp(t)
+	escaped := `"` + strings.Repeat(`\u0000`, 800_000) + `"`
+	s.Do(`{"op":"append","stream":"s","chunks":[%s,%[1]s]}`, escaped)
+	plain := `"` + strings.Repeat("x", 1<<20) + `",`
+	if m := s.Ask(`{"op":"append","stream":"s","chunks":[%s"x"]}`, strings.Repeat(plain, 8)); !strings.Contains(m.Message, "8388609 bytes") {
+		t.Errorf("got %s", m.Raw)
 	}
 }
 
@@ -174,14 +202,11 @@ func TestStoppingAnswersWritesAndThenClosesWith1012(t *testing.T) {
 	db := hosttest.NewDB(t)
 	host := db.Start(pgfan.Config{})
 	s := hosttest.Dial(t, host.URL, "")
-	tx := db.Begin(`select pgfan.append('s', 'sql')`)
-	s.Send(`{"op":"append","id":1,"stream":"s","chunks":["in flight"]}`)
+	db.Begin(`select pgfan.append('held', 'sql')`)
+	s.Send(`{"op":"append","id":1,"stream":"held","chunks":["in flight"]}`)
 	s.Do(`{"op":"append","stream":"other","chunks":["x"]}`)
 	go host.Stop()
-	hosttest.Eventually(t, "new requests are refused", func() bool { return s.Ask(`{"op":"stat","stream":"other"}`).Code == "unavailable" })
-
-	hosttest.Must(t, tx.Commit(t.Context()))
-	if m := s.Next(); m.Type != "ok" || m.Seq != 2 {
+	if m := s.Next(); m.Code != "unavailable" || m.Retry != "safe" {
 		t.Errorf("got %s", m.Raw)
 	}
 	if _, _, err := s.Read(t.Context()); websocket.CloseStatus(err) != websocket.StatusServiceRestart {

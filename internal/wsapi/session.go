@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/url"
 	"sync"
+	"time"
 
 	"github.com/coder/websocket"
 	"golang.org/x/sync/semaphore"
@@ -23,8 +24,8 @@ const (
 	queryCredit   = 512 << 10 // for a request with a long reply
 )
 
-// subscriptionsPerTurn keeps replies from waiting behind a long catch-up.
-const subscriptionsPerTurn = 256
+// turnLength keeps replies from waiting behind a long catch-up.
+const turnLength = 2 * time.Millisecond
 
 // session is one socket.
 type session struct {
@@ -115,6 +116,8 @@ func (s *session) readLoop(ctx context.Context) {
 		}
 		if err == nil {
 			err = s.handle(ctx, &r, answer)
+		} else if r.op == "append" || r.op == "close" {
+			err = s.pipeline.Refuse(ctx, r.stream, err, answer.acknowledge)
 		}
 		if err != nil {
 			answer.fail(err)
@@ -161,10 +164,13 @@ func (s *session) writeLoop(ctx context.Context) {
 			s.socket.Close(websocket.StatusServiceRestart, "the host is restarting")
 			return
 		}
-		for _, sub := range woken {
-			if s.deliver(ctx, sub) != nil {
+		for start := time.Now(); woken > 0 && time.Since(start) < turnLength; woken-- {
+			if s.deliver(ctx, s.takeWoken()) != nil {
 				return
 			}
+		}
+		if woken > 0 {
+			s.due.Raise()
 		}
 		if s.socket.Flush() != nil {
 			return
@@ -172,19 +178,19 @@ func (s *session) writeLoop(ctx context.Context) {
 	}
 }
 
-// takeTurn returns what there is to send, and whether that answers every request.
-func (s *session) takeTurn() (replies []reply, woken []*subscription, settled bool) {
+// takeTurn returns the replies, whether they answer every request, and how many
+// subscriptions may follow them. One woken later may need a later reply first.
+func (s *session) takeTurn() (replies []reply, woken int, settled bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	n := min(len(s.woken), subscriptionsPerTurn)
-	replies, woken = s.replies, s.woken[:n:n]
-	for _, sub := range woken {
-		sub.woken = false
-	}
-	if s.replies, s.woken = nil, s.woken[n:]; len(s.woken) > 0 {
-		s.due.Raise()
-	} else {
-		s.woken = nil
-	}
-	return replies, woken, s.unanswered == 0
+	replies, s.replies = s.replies, nil
+	return replies, len(s.woken), s.unanswered == 0
+}
+
+func (s *session) takeWoken() *subscription {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	sub := s.woken[0]
+	s.woken[0], s.woken, sub.woken = nil, s.woken[1:], false
+	return sub
 }

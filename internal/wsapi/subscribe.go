@@ -120,7 +120,7 @@ func (s *session) deliver(ctx context.Context, sub *subscription) error {
 		}
 	}
 	if batch.Final() && s.forget(sub) {
-		return s.socket.Send(endMessage(batch.Stream, sub.format))
+		return s.socket.Send(endMessage(batch, sub.format))
 	}
 	return nil
 }

@@ -60,7 +60,7 @@ func (l *link) Write(p []byte) (int, error) {
 	*l.unsent = append(*l.unsent, p...)
 	if !l.corked {
 		if l.control == 0 {
-			go l.flush(false) //nolint:errcheck // kept in l.err for the next Write
+			go l.flush(false) // its error is kept for the next Write
 		}
 		l.control += len(p)
 	}
