@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/pgfan/pgfan/internal/wsapi"
 )
 
 const readinessTimeout = 2 * time.Second
@@ -17,7 +19,7 @@ const readinessTimeout = 2 * time.Second
 // It has no access control: whoever can reach it can read and write any stream.
 func (h *Host) Handler() http.Handler {
 	mux := http.NewServeMux()
-	mux.Handle("GET /v1/ws", h.sockets)
+	mux.Handle("GET /v1/ws", h.origins.Guard(&wsapi.Server{Store: h.store, Hub: h.hub, Sockets: h.sockets}))
 	mux.Handle("GET /metrics", promhttp.HandlerFor(h.config.Metrics, promhttp.HandlerOpts{}))
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { writeOK(w) })
 	mux.HandleFunc("GET /readyz", h.serveReadiness)

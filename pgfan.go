@@ -15,7 +15,7 @@ import (
 
 	"github.com/pgfan/pgfan/fanout"
 	"github.com/pgfan/pgfan/internal/origin"
-	"github.com/pgfan/pgfan/internal/wsapi"
+	"github.com/pgfan/pgfan/internal/wsconn"
 	"github.com/pgfan/pgfan/migrations"
 	"github.com/pgfan/pgfan/notifier"
 	"github.com/pgfan/pgfan/streams"
@@ -34,6 +34,10 @@ type Config struct {
 	NotifyInterval time.Duration
 	// PollInterval is how long a lost notification can delay a chunk. The default is 1 s.
 	PollInterval time.Duration
+	// LongPollTimeout is how long an HTTP long poll waits for a chunk. The default is 20 s.
+	LongPollTimeout time.Duration
+	// Retention removes old data. By default streams are kept until they expire or are deleted.
+	Retention streams.Retention
 	// AllowOrigins lists the web origins that may connect, besides the server's
 	// own and loopback. "*" allows all.
 	AllowOrigins []string
@@ -51,7 +55,8 @@ type Host struct {
 	notifier *notifier.Notifier
 	store    *streams.Store
 	hub      *fanout.Hub
-	sockets  *wsapi.Server
+	sockets  *wsconn.Group
+	origins  origin.Policy
 
 	ran      atomic.Bool
 	started  chan struct{} // closed once Run is serving, or has failed to
@@ -65,6 +70,10 @@ func New(pool *pgxpool.Pool, config Config) (*Host, error) {
 	if pool == nil {
 		return nil, errors.New("pgfan: the pool is nil")
 	}
+	if config.LongPollTimeout < 0 {
+		return nil, errors.New("pgfan: LongPollTimeout must not be negative")
+	}
+	config.LongPollTimeout = cmp.Or(config.LongPollTimeout, 20*time.Second)
 	config.Logger = cmp.Or(config.Logger, slog.Default())
 	config.Metrics = cmp.Or(config.Metrics, prometheus.NewRegistry())
 	origins, err := origin.NewPolicy(config.AllowOrigins)
@@ -72,7 +81,7 @@ func New(pool *pgxpool.Pool, config Config) (*Host, error) {
 		return nil, err
 	}
 
-	h := &Host{pool: pool, config: config, started: make(chan struct{})}
+	h := &Host{pool: pool, config: config, origins: origins, sockets: wsconn.NewGroup(config.Metrics), started: make(chan struct{})}
 	h.notifier, err = notifier.New(pool, notifier.Config{
 		Schema: config.Schema, Interval: config.NotifyInterval, ListenConfig: config.ListenConfig,
 		Logger: config.Logger, Metrics: config.Metrics,
@@ -81,7 +90,7 @@ func New(pool *pgxpool.Pool, config Config) (*Host, error) {
 		return nil, err
 	}
 	h.store, err = streams.New(pool, streams.Config{
-		Schema: config.Schema, Notifier: h.notifier, Logger: config.Logger, Metrics: config.Metrics,
+		Schema: config.Schema, Notifier: h.notifier, Retention: config.Retention, Logger: config.Logger, Metrics: config.Metrics,
 	})
 	if err != nil {
 		return nil, err
@@ -92,7 +101,6 @@ func New(pool *pgxpool.Pool, config Config) (*Host, error) {
 	if err != nil {
 		return nil, err
 	}
-	h.sockets = wsapi.NewServer(h.store, h.hub, origins, config.Metrics)
 	return h, nil
 }
 

@@ -93,7 +93,7 @@ func (h *Hub) look(ctx context.Context, dirty []*watched) error {
 		return nil
 	}
 	h.metrics.fetches.Inc()
-	infos, err := h.store.StatAll(ctx, names)
+	infos, err := h.inspect(ctx, names)
 	if err != nil {
 		return err
 	}

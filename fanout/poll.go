@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/pgfan/pgfan/internal/wake"
+	"github.com/pgfan/pgfan/streams"
 )
 
 // hintGrace is how long a hint may trail the poll and still count as delivered.
@@ -47,7 +48,7 @@ func (h *Hub) poll(ctx context.Context) []finding {
 		w.mu.Unlock()
 	}
 	h.metrics.polls.Inc()
-	infos, err := h.store.StatAll(ctx, names)
+	infos, err := h.inspect(ctx, names)
 	h.reportHealth(ctx, err)
 
 	var findings []finding
@@ -65,6 +66,21 @@ func (h *Hub) poll(ctx context.Context) []finding {
 		w.mu.Unlock()
 	}
 	return findings
+}
+
+// inspect reads streams' rows, and keeps those with a TTL alive until the next poll.
+func (h *Hub) inspect(ctx context.Context, names []string) ([]streams.Info, error) {
+	infos, err := h.store.StatAll(ctx, names)
+	var expiring []int64
+	for _, info := range infos {
+		if info.TTL > 0 {
+			expiring = append(expiring, info.ID)
+		}
+	}
+	if len(expiring) > 0 {
+		err = h.store.Feed().Renew(ctx, expiring, h.config.PollInterval)
+	}
+	return infos, err
 }
 
 func (h *Hub) countUnannounced(findings []finding) {

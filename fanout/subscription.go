@@ -166,7 +166,7 @@ func (s *Subscription) looked(info streams.Info, look uint64) {
 		return
 	}
 	// A page may have taken a started cursor past what the look saw.
-	if !s.started || s.cursor.StreamID != info.ID {
+	if !s.started || s.cursor.StreamID != info.ID || info.ID == 0 {
 		if err := s.cursor.Check(info); err != nil {
 			s.fail(err)
 			return

@@ -14,14 +14,28 @@ create table pgfan.streams (
     id           bigint generated always as identity primary key,
     name         text collate "C" not null unique,
     content_type text not null,
+    -- A deleted stream keeps its row, and so its name, while it has forks.
     status       text not null default 'open'
-                 check (status in ('open', 'completed', 'failed', 'cancelled', 'abandoned')),
+                 check (status in ('open', 'completed', 'failed', 'cancelled', 'abandoned', 'deleted')),
     reason       text,
     created_at   timestamptz not null default now(),
     ended_at     timestamptz,
+    -- With a ttl, each use moves expires_at on. Without one it is fixed.
+    ttl          interval,
+    expires_at   timestamptz,
     -- Chunks up to this seq have been removed. It always falls between runs.
-    trimmed_seq  bigint not null default 0
+    trimmed_seq  bigint not null default 0,
+    -- Runs up to this seq have been merged. Null once all of them have.
+    compacted_seq bigint default 0,
+    forked_from  bigint,
+    -- Where it was forked, and which ancestor first stored which chunks.
+    fork         jsonb
 );
+create index streams_expiring on pgfan.streams (expires_at) where expires_at is not null;
+create index streams_ended on pgfan.streams (ended_at) where ended_at is not null and expires_at is null;
+create index streams_to_compact on pgfan.streams (ended_at) where ended_at is not null and compacted_seq is not null;
+create index streams_open on pgfan.streams (created_at, id) where ended_at is null;
+create index streams_forks on pgfan.streams (forked_from) where forked_from is not null;
 
 -- A run is the chunks that one stream got in one commit. Keyed by first seq,
 -- two writers who saw the same head collide. There is no foreign key, which
@@ -39,8 +53,11 @@ create table pgfan.runs (
     -- be shown as text without its neighbours. Nearly always null.
     lead           bytea,
     partial        bytea,
+    -- The highest writer seq so far, which rides like the producer.
+    writer_seq     bytea,
     -- Each chunk after its length in LEB128, so runs merge by concatenation.
-    chunks         bytea not null,
+    -- The last run that was trimmed stays with null here, to keep all the above.
+    chunks         bytea,
     primary key (stream_id, first_seq)
 );
 
@@ -55,14 +72,20 @@ create table pgfan.producers (
 
 -- Streams whose runs and producers are still to be swept away.
 create table pgfan.deleted_streams (
-    id bigint primary key
+    id          bigint primary key,
+    forked_from bigint
 );
 
--- A stream together with what its newest run says about it.
+-- A stream together with what its newest run says about it. One that has
+-- expired shows as its deletion will leave it, however soon that comes.
 create view pgfan._stream_heads as
-select s.*, coalesce(r.first_seq + r.chunk_count - 1, s.trimmed_seq) as head,
-       r.partial, r.producer_id, r.producer_epoch, r.producer_seq
+select s.id, s.name, s.content_type, case when s.expires_at <= now() then 'deleted' else s.status end as status,
+       s.reason, s.created_at, s.ended_at, s.ttl, s.expires_at, s.trimmed_seq, s.fork,
+       coalesce(r.first_seq + r.chunk_count - 1, 0) as head, greatest(r.created_at, s.created_at) as written_at,
+       r.partial, r.producer_id, r.producer_epoch, r.producer_seq, r.writer_seq
 from pgfan.streams s
 left join lateral (
     select * from pgfan.runs where stream_id = s.id order by first_seq desc limit 1
-) r on true;
+) r on true
+where s.expires_at is null or s.expires_at > now()
+   or (select true from pgfan.streams f where f.forked_from = s.id limit 1);

@@ -8,14 +8,49 @@ begin
         to_hex(seq), case when changed then '!' end));
 end $$;
 
+-- Frees the names at once, except those of streams that have forks. The runs go
+-- later, a bounded number at a time. The caller holds the streams' locks.
+create function pgfan._delete_streams(locked_ids bigint[]) returns void
+language plpgsql set enable_seqscan = off set jit = off as $$
+begin
+    insert into pgfan.deleted_streams
+    select id, forked_from from pgfan.streams where id = any (locked_ids) and status <> 'deleted';
+    delete from pgfan.streams s where id = any (locked_ids) and status <> 'deleted'
+        and (select true from pgfan.streams f where f.forked_from = s.id limit 1) is null;
+    -- What is left has forks. An end that never comes keeps it out of all upkeep.
+    update pgfan.streams set status = 'deleted', reason = null, ended_at = 'infinity', ttl = null, expires_at = null, compacted_seq = null
+    where id = any (locked_ids);
+end $$;
+
+-- When a stream that is used now expires. The margin means that only some uses
+-- have to update its row, and that it expires late but never early.
+create function pgfan._deadline(ttl interval) returns timestamptz language sql
+return clock_timestamp() + ttl + least(greatest(ttl / 10, '100 ms'), '1 min');
+
+-- Counts streams as used from now until ahead has passed.
+create function pgfan._renew(ids bigint[], ahead interval default '0') returns void
+language plpgsql set enable_seqscan = off set jit = off as $$
+begin
+    update pgfan.streams set expires_at = pgfan._deadline(ttl) + ahead where id = any (array(
+        select id from pgfan.streams
+        where id = any (ids) and expires_at - now() > '0' and expires_at < clock_timestamp() + ttl + ahead
+        for no key update skip locked));
+end $$;
+
 -- Locks a stream, waiting if need be. A missing one is created as create_as,
 -- unless that is null: then stream_id is null.
 create function pgfan._lock_stream(stream text, create_as text, out stream_id bigint, out created boolean)
 language plpgsql set enable_seqscan = off as $$
+declare
+    expired boolean;
 begin
     created := false;
     loop
-        select id into stream_id from pgfan.streams where name = stream for no key update;
+        select id, expires_at <= now() into stream_id, expired from pgfan.streams where name = stream for no key update;
+        if expired then
+            perform pgfan._delete_streams(array[stream_id]);
+            continue;
+        end if;
         exit when found or create_as is null;
         insert into pgfan.streams (name, content_type) values (stream, create_as)
         on conflict (name) do nothing returning id into stream_id;
@@ -43,8 +78,18 @@ end $$;
 create function pgfan._end_stream(locked_id bigint, final_status text, final_reason text) returns void
 language plpgsql set enable_seqscan = off as $$
 begin
-    update pgfan.streams set status = final_status, reason = nullif(final_reason, ''), ended_at = now()
+    update pgfan.streams set status = final_status, reason = nullif(final_reason, ''), ended_at = now(),
+        expires_at = greatest(expires_at, pgfan._deadline(ttl))
     where id = locked_id and status = 'open';
+end $$;
+
+create function pgfan._require_open(s pgfan._stream_heads) returns void language plpgsql as $$
+begin
+    if s.status = 'deleted' then
+        perform pgfan._fail('gone', format('stream %s was deleted, and its forks keep its name taken', to_json(s.name)));
+    elsif s.status <> 'open' then
+        perform pgfan._fail('closed', format('stream %s has ended as %s', to_json(s.name), s.status));
+    end if;
 end $$;
 
 create function pgfan._append(stream text, chunk bytea, wanted_type text, default_type text, notify boolean)
@@ -65,7 +110,7 @@ begin
     select * into s from pgfan._stream_heads where id = locked.stream_id;
     media := pgfan._media_type(s.content_type);
     if s.status <> 'open' then
-        perform pgfan._fail('closed', format('stream %s has ended as %s', to_json(stream), s.status));
+        perform pgfan._require_open(s);
     elsif pgfan._media_type(wanted_type) <> media then
         perform pgfan._fail('conflict', format('stream %s is %s, not %s', to_json(stream), s.content_type, wanted_type));
     elsif media = 'application/json' then
@@ -73,16 +118,19 @@ begin
     end if;
 
     insert into pgfan.runs (stream_id, first_seq, chunk_count, chunks, lead, partial,
-                            producer_id, producer_epoch, producer_seq)
+                            producer_id, producer_epoch, producer_seq, writer_seq)
     values (s.id, s.head + 1, 1, pgfan._pack(chunk), s.partial,
             case when media like 'text/%' then pgfan._partial(coalesce(s.partial, '') || chunk) end,
-            s.producer_id, s.producer_epoch, s.producer_seq)
+            s.producer_id, s.producer_epoch, s.producer_seq, s.writer_seq)
     on conflict do nothing;
     if not found then
         raise serialization_failure using message = format(
             'stream %s was appended to concurrently; it is safe to retry the transaction', to_json(stream));
     end if;
 
+    if s.ttl is not null then
+        perform pgfan._renew(array[s.id]);
+    end if;
     if notify is not false then
         perform pgfan._announce(stream, s.head + 1, locked.created);
     end if;
@@ -133,7 +181,7 @@ begin
             perform pgfan._announce(stream, s.head, true);
         end if;
     elsif s.status <> status then
-        perform pgfan._fail('closed', format('stream %s has ended as %s', to_json(stream), s.status));
+        perform pgfan._require_open(s);
     end if;
     return s.head;
 end $$;
@@ -155,7 +203,7 @@ begin
     select * into s from pgfan._stream_heads where name = stream;
     if after < 0 or max_chunks < 0 then
         perform pgfan._fail('invalid', 'after and max_chunks must not be negative');
-    elsif s.id is null and after > 0 then
+    elsif s.id is null and after > 0 or s.status = 'deleted' then
         perform pgfan._fail('gone', format('stream %s no longer exists', to_json(stream)));
     elsif after > s.head then
         perform pgfan._fail('invalid', format('after %s is past the end of stream %s, at %s', after, to_json(stream), s.head));

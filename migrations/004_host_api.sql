@@ -36,6 +36,7 @@ language plpgsql as $$
 declare
     ids     bigint[];
     new_ids bigint[];
+    expired bigint[];
     missing record;
 begin
     if wait then
@@ -43,9 +44,13 @@ begin
         from unnest(names, create_as) u (name, content_type), pgfan._lock_stream(u.name, u.content_type) l;
         perform pgfan._require_fresh_snapshot(id) from unnest(ids) id;
     else
-        select array_agg(s.id) into ids from unnest(names) u (name),
-            lateral (select id from pgfan.streams where name = u.name for no key update skip locked) s;
-        if coalesce(cardinality(ids), 0) < cardinality(names) then
+        select array_agg(s.id), array_agg(s.id) filter (where s.expires_at <= now()) into ids, expired
+        from unnest(names) u (name),
+            lateral (select id, expires_at from pgfan.streams where name = u.name for no key update skip locked) s;
+        if expired is not null then
+            perform pgfan._delete_streams(expired);
+        end if;
+        if expired is not null or coalesce(cardinality(ids), 0) < cardinality(names) then
             for missing in
                 select array_agg(u.name) as names, array_agg(u.content_type) as content_types
                 from unnest(names, create_as, retried) u (name, content_type, again)
@@ -89,25 +94,31 @@ end $$;
 create function pgfan._insert_runs(
     expect_collisions boolean, server_starts timestamptz[],
     stream_ids bigint[], first_seqs bigint[], chunk_counts integer[], packed bytea[],
-    leads bytea[], partials bytea[], producer_ids text[], producer_epochs bigint[], producer_seqs bigint[])
+    leads bytea[], partials bytea[], producer_ids text[], producer_epochs bigint[], producer_seqs bigint[], writer_seqs bytea[])
 returns bigint[] language plpgsql as $$
 declare
     accepted bigint[];
+    aging    bigint[];
 begin
     if pg_postmaster_start_time() <> any (server_starts) then
         raise serialization_failure using message = 'the server has restarted since these heads were read';
     end if;
-    select array_agg(id) into accepted from (
-        select id from pgfan.streams where id = any (stream_ids) and status = 'open'
+    select array_agg(id), array_agg(id) filter (where expires_at < clock_timestamp() + ttl) into accepted, aging from (
+        select id, ttl, expires_at from pgfan.streams
+        where id = any (stream_ids) and status = 'open' and (expires_at <= now()) is not true
             and (trimmed_seq = 0 or trimmed_seq < first_seqs[array_position(stream_ids, id)])
         for no key update skip locked) locked;
+    if aging is not null then
+        perform pgfan._renew(aging);
+    end if;
 
     if cardinality(accepted) = cardinality(stream_ids) and not expect_collisions then
         begin
             insert into pgfan.runs (stream_id, first_seq, chunk_count, chunks, lead, partial,
-                                    producer_id, producer_epoch, producer_seq)
+                                    producer_id, producer_epoch, producer_seq, writer_seq)
             select unnest(stream_ids), unnest(first_seqs), unnest(chunk_counts), unnest(packed),
-                   unnest(leads), unnest(partials), unnest(producer_ids), unnest(producer_epochs), unnest(producer_seqs);
+                   unnest(leads), unnest(partials), unnest(producer_ids), unnest(producer_epochs), unnest(producer_seqs),
+                   unnest(writer_seqs);
             return '{}';
         exception when unique_violation then
             null;
@@ -116,41 +127,50 @@ begin
 
     with inserted as (
         insert into pgfan.runs (stream_id, first_seq, chunk_count, chunks, lead, partial,
-                                producer_id, producer_epoch, producer_seq)
+                                producer_id, producer_epoch, producer_seq, writer_seq)
         select * from unnest(stream_ids, first_seqs, chunk_counts, packed,
-                             leads, partials, producer_ids, producer_epochs, producer_seqs) r (id)
+                             leads, partials, producer_ids, producer_epochs, producer_seqs, writer_seqs) r (id)
         where coalesce(r.id in (select unnest(accepted)), false) -- a hashed lookup, whatever joins are allowed
         on conflict do nothing returning stream_id)
     select array_agg(stream_id) into accepted from inserted;
     return array(select unnest(stream_ids) except select unnest(accepted));
 end $$;
 
--- Frees the names at once. The runs go later, a bounded number at a time.
-create function pgfan._delete_streams(locked_ids bigint[]) returns void language plpgsql as $$
+create function pgfan._set_expiry(locked_id bigint, new_ttl interval, new_expires_at timestamptz) returns void
+language plpgsql as $$
 begin
-    with deleted as (delete from pgfan.streams where id = any (locked_ids) returning id)
-    insert into pgfan.deleted_streams select id from deleted;
+    update pgfan.streams set ttl = new_ttl, expires_at = coalesce(pgfan._deadline(new_ttl), new_expires_at) where id = locked_id;
 end $$;
 
--- Removes about max_rows rows of deleted streams, and says whether there may be more.
-create function pgfan._sweep_deleted(max_rows integer) returns boolean language plpgsql as $$
+-- Creates a stream with a copy of another's chunks up to a seq, and returns its
+-- id, or null if the name is taken. The source needs no lock: one snapshot sees it whole.
+create function pgfan._fork(stream text, content_type text, source_id bigint, through bigint, origin jsonb) returns bigint
+language plpgsql as $$
 declare
-    deleted_id bigint;
-    removed    integer;
+    target constant record := pgfan._lock_stream(stream, content_type);
 begin
-    for deleted_id in select id from pgfan.deleted_streams order by id limit 100 for update skip locked loop
-        delete from pgfan.runs where stream_id = deleted_id and first_seq = any (array(
-            select first_seq from pgfan.runs where stream_id = deleted_id order by first_seq limit max_rows));
-        get diagnostics removed = row_count;
-        max_rows := max_rows - removed;
-        delete from pgfan.producers where stream_id = deleted_id and id = any (array(
-            select id from pgfan.producers where stream_id = deleted_id order by id limit max_rows));
-        get diagnostics removed = row_count;
-        max_rows := max_rows - removed;
-        exit when max_rows = 0;
-        delete from pgfan.deleted_streams where id = deleted_id;
-    end loop;
-    return deleted_id is not null;
+    if not target.created then
+        return null;
+    end if;
+    with source as (
+        select id, trimmed_seq, pgfan._media_type(s.content_type) like 'text/%' as is_text from pgfan.streams s
+        where id = source_id and status <> 'deleted' and trimmed_seq <= through
+    ), copied as (
+        insert into pgfan.runs (stream_id, first_seq, created_at, chunk_count, lead, partial, chunks)
+        select target.stream_id, r.first_seq, r.created_at, least(r.chunk_count, through - r.first_seq + 1), r.lead,
+               case when cut.chunks is null then r.partial when source.is_text then pgfan._partial(coalesce(r.lead, '') || cut.bytes) end,
+               coalesce(cut.chunks, r.chunks)
+        from source, pgfan.runs r, lateral (
+            select string_agg(pgfan._pack(chunk), '' order by n) as chunks, string_agg(chunk, '' order by n) as bytes
+            from pgfan._unpack(r.chunks) with ordinality c (chunk, n)
+            where r.first_seq + r.chunk_count - 1 > through and r.first_seq + n - 1 <= through) cut
+        where r.stream_id = source.id and r.first_seq <= through)
+    update pgfan.streams set forked_from = source_id, fork = origin, trimmed_seq = source.trimmed_seq
+    from source where streams.id = target.stream_id;
+    if not found then
+        perform pgfan._fail('gone', 'the source was deleted or trimmed meanwhile');
+    end if;
+    return target.stream_id;
 end $$;
 
 create function pgfan._inspect(names text[]) returns table (n bigint, stream pgfan._stream_heads)
@@ -164,7 +184,7 @@ create function pgfan._list(prefix text, after text, max_streams integer) return
 language plpgsql stable as $$
 begin
     return query select * from pgfan._stream_heads h
-        where h.name >= prefix and h.name > after and h.name <= prefix || repeat(chr(1114111), 64)
+        where h.status <> 'deleted' and h.name >= prefix and h.name > after and h.name <= prefix || repeat(chr(1114111), 64)
         order by h.name limit max_streams;
 end $$;
 
@@ -205,17 +225,18 @@ begin
 end $$;
 
 -- These tables grow faster than their statistics, and a plan made while they
--- were empty would scan them. Pin every lookup to its index.
-do $$
+-- were empty would scan them. This pins each function's lookups to their indexes.
+create function pgfan._pin_plans(functions regproc[]) returns void language plpgsql as $$
 declare
     pinned regprocedure;
 begin
-    foreach pinned in array array[
-        'pgfan._lock_streams', 'pgfan._load_producers', 'pgfan._insert_runs', 'pgfan._delete_streams',
-        'pgfan._sweep_deleted', 'pgfan._inspect', 'pgfan._list', 'pgfan._read_page', 'pgfan._tails']::regproc[]
-    loop
+    foreach pinned in array functions loop
         execute format('alter function %s set enable_seqscan = off set enable_bitmapscan = off set enable_hashjoin = off '
             'set enable_mergejoin = off set enable_memoize = off set enable_material = off set jit = off '
             'set plan_cache_mode = force_generic_plan', pinned);
     end loop;
 end $$;
+
+select pgfan._pin_plans(array[
+    'pgfan._lock_streams', 'pgfan._load_producers', 'pgfan._insert_runs', 'pgfan._set_expiry', 'pgfan._fork',
+    'pgfan._inspect', 'pgfan._list', 'pgfan._read_page', 'pgfan._tails']::regproc[]);

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/pgfan/pgfan/errcode"
 	"github.com/pgfan/pgfan/internal/feed"
@@ -31,6 +32,34 @@ const (
 		set_config('idle_in_transaction_session_timeout', '5s', true),
 		case when current_setting('synchronous_commit') = 'off' then set_config('synchronous_commit', 'on', true) end`
 )
+
+func begin(mode lockMode) *pgx.Batch {
+	b := new(pgx.Batch)
+	b.Queue(beginSQL)
+	b.Queue(settingsSQL, mode.timeout)
+	return b
+}
+
+// release keeps a connection whose transaction has failed: the pool would close it.
+func release(ctx context.Context, conn *pgxpool.Conn) {
+	if conn.Conn().PgConn().TxStatus() != 'I' {
+		_, _ = conn.Exec(ctx, "rollback") // if this fails too, closing is right
+	}
+	conn.Release()
+}
+
+// inTransaction runs what queue adds as a batch is run, in one round trip.
+func (s *Store) inTransaction(ctx context.Context, queue func(*pgx.Batch)) error {
+	conn, err := s.pool.Acquire(ctx)
+	if err != nil {
+		return err
+	}
+	defer release(ctx, conn)
+	b := begin(skipHeld)
+	queue(b)
+	b.Queue("commit")
+	return conn.SendBatch(ctx, b).Close()
+}
 
 // commit gives every entry a verdict, and announces what it wrote. It isn't
 // cancelled with ctx: that would only make the outcome unknown.
@@ -72,16 +101,9 @@ func (s *Store) transact(ctx context.Context, entries []*entry, mode lockMode) (
 	if err != nil {
 		return false, err
 	}
-	defer func() {
-		if rolledBack(err) {
-			_, _ = conn.Exec(ctx, "rollback") // if this fails, Release closes the connection
-		}
-		conn.Release()
-	}()
+	defer release(ctx, conn)
 
-	b := new(pgx.Batch)
-	b.Queue(beginSQL)
-	b.Queue(settingsSQL, mode.timeout)
+	b := begin(mode)
 	var unread []*entry
 	for _, e := range entries {
 		if e.verdict = decided; !e.planFromCache() {

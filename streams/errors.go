@@ -15,6 +15,7 @@ const (
 	lockNotAvailable  = "55P03"
 	undefinedSchema   = "3F000"
 	undefinedFunction = "42883"
+	raisedGone        = "PF006"
 )
 
 var errStopped = errcode.New(errcode.Unavailable, "this host is shutting down")
@@ -29,6 +30,10 @@ func errGone(stream string, currentID int64) error {
 		return errcode.New(errcode.Gone, "stream %q was deleted, and a new stream (id %d) has its name", stream, currentID)
 	}
 	return errcode.New(errcode.Gone, "stream %q no longer exists", stream)
+}
+
+func errKeptForForks(stream string) error {
+	return errcode.New(errcode.Gone, "stream %q was deleted, and its forks keep its name taken", stream)
 }
 
 func errChunkTooLarge(i int, c []byte) error {

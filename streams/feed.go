@@ -3,6 +3,7 @@ package streams
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 
@@ -39,6 +40,12 @@ func (s source) ReadTails(ctx context.Context, tails feed.Tails, each func(int, 
 		return nil
 	})
 	return err
+}
+
+func (s source) Renew(ctx context.Context, streamIDs []int64, ahead time.Duration) error {
+	ctx, cancel := context.WithTimeout(ctx, databaseTimeout)
+	defer cancel()
+	return s.inTransaction(ctx, func(b *pgx.Batch) { b.Queue(s.sql.renew, streamIDs, ahead) })
 }
 
 // publish tells the other hosts, and this one's hub, what has been committed.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
+	"github.com/jackc/pgx/v5/pgtype/zeronull"
 )
 
 // collisionMemory is how long one collision makes batches expect more.
@@ -21,6 +22,7 @@ func (s *Store) collidedLately() bool {
 func (s *Store) queueWrites(b *pgx.Batch, entries []*entry, expectCollisions bool) {
 	var (
 		appending                     = make([]*entry, 0, len(entries))
+		expiring                      []*plan
 		parkedIn, epochs, seqs        []int64
 		endedIDs, deletedIDs          []int64
 		producerIDs, statuses, reason []string
@@ -40,6 +42,9 @@ func (s *Store) queueWrites(b *pgx.Batch, entries []*entry, expectCollisions boo
 		if p.ended {
 			endedIDs, statuses, reason = append(endedIDs, p.ID), append(statuses, string(p.Status)), append(reason, p.Reason)
 		}
+		if p.created && (p.TTL > 0 || !p.ExpiresAt.IsZero()) {
+			expiring = append(expiring, p)
+		}
 		if p.deleted {
 			deletedIDs = append(deletedIDs, p.ID)
 		}
@@ -52,6 +57,9 @@ func (s *Store) queueWrites(b *pgx.Batch, entries []*entry, expectCollisions boo
 	}
 	if len(endedIDs) > 0 {
 		b.Queue(s.sql.end, endedIDs, statuses, reason)
+	}
+	for _, p := range expiring { // last, since the date may have passed already
+		b.Queue(s.sql.setExpiry, p.ID, orNull(p.TTL), zeronull.Timestamptz(p.ExpiresAt))
 	}
 	if len(deletedIDs) > 0 {
 		b.Queue(s.sql.delete, deletedIDs)
@@ -66,7 +74,7 @@ func (s *Store) queueRuns(b *pgx.Batch, entries []*entry, expectCollisions bool)
 	ids, firsts, counts := make([]int64, len(entries)), make([]int64, len(entries)), make([]int32, len(entries))
 	packed := make([][]byte, len(entries))
 	// These are mostly null. The function pads an array that stops short.
-	var leads, partials [][]byte
+	var leads, partials, writerSeqs [][]byte
 	var riders []pgtype.Text
 	var epochs, seqs []pgtype.Int8
 	for i, e := range entries {
@@ -78,13 +86,16 @@ func (s *Store) queueRuns(b *pgx.Batch, entries []*entry, expectCollisions bool)
 		if p.run.Lead != nil || p.Partial != nil {
 			leads, partials = setAt(leads, i, p.run.Lead), setAt(partials, i, p.Partial)
 		}
+		if p.writerSeq != nil {
+			writerSeqs = setAt(writerSeqs, i, p.writerSeq)
+		}
 		if p.rider.ID != "" {
 			riders = setAt(riders, i, pgtype.Text{String: p.rider.ID, Valid: true})
 			epochs = setAt(epochs, i, pgtype.Int8{Int64: p.rider.Epoch, Valid: true})
 			seqs = setAt(seqs, i, pgtype.Int8{Int64: p.rider.Seq, Valid: true})
 		}
 	}
-	b.Queue(s.sql.insertRuns, expectCollisions, servers, ids, firsts, counts, packed, leads, partials, riders, epochs, seqs).
+	b.Queue(s.sql.insertRuns, expectCollisions, servers, ids, firsts, counts, packed, leads, partials, riders, epochs, seqs, writerSeqs).
 		QueryRow(func(row pgx.Row) error {
 			var refused []int64
 			if err := row.Scan(&refused); err != nil || len(refused) == 0 {

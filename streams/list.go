@@ -1,6 +1,7 @@
 package streams
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/jackc/pgx/v5"
@@ -11,7 +12,8 @@ import (
 // MaxListStreams is the most streams that one List returns.
 const MaxListStreams = 1000
 
-// Stat describes a stream, or fails with NotFound.
+// Stat describes a stream, or fails with NotFound, or with Gone if only its forks
+// are left. Unlike a read, it doesn't renew a TTL.
 func (s *Store) Stat(ctx context.Context, stream string) (Info, error) {
 	if err := ValidateName(stream); err != nil {
 		return Info{}, err
@@ -21,12 +23,12 @@ func (s *Store) Stat(ctx context.Context, stream string) (Info, error) {
 		return s.inspect(ctx, []string{stream}, func(_ int, found Info) { info = found })
 	})
 	if err == nil && info.ID == 0 {
-		err = errNotFound(stream)
+		return Info{}, cmp.Or(Cursor{Stream: stream}.Check(info), errNotFound(stream))
 	}
 	return info, err
 }
 
-// StatAll describes many streams in one query. A missing one has the zero Info.
+// StatAll describes many streams in one query. A missing or deleted one has ID 0.
 func (s *Store) StatAll(ctx context.Context, streams []string) ([]Info, error) {
 	for _, name := range streams {
 		if err := ValidateName(name); err != nil {

@@ -47,7 +47,7 @@ func scanLocked(rows pgx.Rows, entries []*entry) error {
 		n               int
 		locked, created bool
 	)
-	targets := found.scanTargets(&n, &locked, &created, &found.serverStart, &found.rider.ID, &found.rider.Epoch, &found.rider.Seq)
+	targets := found.scanTargets(&n, &locked, &created, &found.serverStart, &found.rider.ID, &found.rider.Epoch, &found.rider.Seq, &found.writerSeq)
 	_, err := pgx.ForEachRow(rows, targets, func() error {
 		e := entries[n-1]
 		e.verdict = decided

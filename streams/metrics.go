@@ -9,19 +9,20 @@ import (
 )
 
 type metrics struct {
-	chunks, bytes      prometheus.Counter
-	failures           *prometheus.CounterVec
-	latency, batchSize prometheus.Histogram
+	chunks, bytes, upkeepFailures prometheus.Counter
+	failures                      *prometheus.CounterVec
+	latency, batchSize            prometheus.Histogram
 }
 
 func newMetrics(r prometheus.Registerer, queued *atomic.Int64) metrics {
 	m := metric.In(r)
 	m.GaugeFunc("append_queue_bytes", "Bytes of writes that wait for their commit.", func() float64 { return float64(queued.Load()) })
 	return metrics{
-		chunks:    m.Counter("appended_chunks_total", "Chunks committed by this host's batches."),
-		bytes:     m.Counter("appended_bytes_total", "Bytes of those chunks, as packed for storage."),
-		failures:  m.Counters("write_errors_total", "code", "Writes that failed, by error code."),
-		latency:   m.Histogram("append_duration_seconds", metric.Seconds, "Time from queueing an append to its ack."),
-		batchSize: m.Histogram("append_batch_chunks", metric.Sizes, "Chunks in each committed batch."),
+		chunks:         m.Counter("appended_chunks_total", "Chunks committed by this host's batches."),
+		bytes:          m.Counter("appended_bytes_total", "Bytes of those chunks, as packed for storage."),
+		failures:       m.Counters("write_errors_total", "code", "Writes that failed, by error code."),
+		upkeepFailures: m.Counter("upkeep_failures_total", "Steps of expiry, trimming or compaction that failed."),
+		latency:        m.Histogram("append_duration_seconds", metric.Seconds, "Time from queueing an append to its ack."),
+		batchSize:      m.Histogram("append_batch_chunks", metric.Sizes, "Chunks in each committed batch."),
 	}
 }

@@ -6,7 +6,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/pgfan/pgfan/errcode"
 	"github.com/pgfan/pgfan/internal/chunk"
 )
 
@@ -15,6 +14,7 @@ type state struct {
 	Info
 	kind        chunk.Kind
 	rider       Producer  // the producer on the newest run
+	writerSeq   []byte    // the highest so far
 	serverStart time.Time // which server this was read from
 }
 
@@ -52,6 +52,8 @@ func (p *plan) apply(r *request) (Ack, error) {
 	switch {
 	case r.refusal != nil:
 		return Ack{}, r.refusal
+	case p.Status == deleted:
+		return Ack{}, errKeptForForks(r.Stream)
 	case r.StreamID != 0 && r.StreamID != p.ID:
 		return Ack{}, errGone(r.Stream, p.ID)
 	case p.ID == 0 && r.mayCreate():
@@ -60,14 +62,16 @@ func (p *plan) apply(r *request) (Ack, error) {
 		return Ack{}, errNotFound(r.Stream)
 	case r.deletes:
 		p.deleted = true
-		return p.ack(), nil
+		return p.ack(r), nil
+	case r.Mode == CreateOnce:
+		return p.repeat(r, p.checkCreatedAs(r))
 	}
 	return p.write(r)
 }
 
 func (p *plan) write(r *request) (Ack, error) {
 	if repeat, err := p.admit(r); err != nil || repeat {
-		return Ack{StreamID: p.ID, Seq: p.Seq, Duplicate: repeat}, err
+		return p.repeat(r, err)
 	}
 	packed, err := r.chunksFor(p.kind)
 	if err != nil {
@@ -80,18 +84,36 @@ func (p *plan) write(r *request) (Ack, error) {
 		}
 		p.rider = r.Producer
 	}
+	if r.WriterSeq != "" {
+		p.writerSeq = []byte(r.WriterSeq)
+	}
 	if r.End != "" {
 		p.Status, p.Reason, p.ended = r.End, r.Reason, true
 	}
-	return p.ack(), nil
+	return p.ack(r), nil
 }
 
-func (p *plan) ack() Ack { return Ack{StreamID: p.ID, Seq: p.Seq} }
+func (p *plan) ack(r *request) Ack {
+	ack := Ack{StreamID: p.ID, Seq: p.Seq, ProducerSeq: r.Producer.Seq}
+	if !r.onlyAppends() {
+		ack.Stream = new(p.Info)
+	}
+	return ack
+}
+
+// repeat answers a request that changes nothing: with err, or else as a duplicate.
+func (p *plan) repeat(r *request, err error) (Ack, error) {
+	if err != nil {
+		return Ack{}, err
+	}
+	last, _ := p.producer(r.Producer.ID)
+	return Ack{StreamID: p.ID, Seq: p.Seq, Duplicate: true, ProducerSeq: last.Seq, Stream: new(p.Info)}, nil
+}
 
 // create applies r to a new stream, which stays missing if r fails.
 func (p *plan) create(r *request) (Ack, error) {
 	contentType := cmp.Or(strings.TrimSpace(r.ContentType), DefaultContentType)
-	p.Info = Info{Name: r.Stream, ID: p.newID, ContentType: contentType, Status: Open}
+	p.Info = Info{Name: r.Stream, ID: p.newID, ContentType: contentType, Status: Open, TTL: r.TTL, ExpiresAt: r.ExpiresAt}
 	p.kind = chunk.KindOf(contentType)
 	ack, err := p.write(r)
 	if err != nil {
@@ -100,30 +122,6 @@ func (p *plan) create(r *request) (Ack, error) {
 	}
 	ack.Created, p.created = true, true
 	return ack, nil
-}
-
-// admit checks r against the stream, and reports whether it is a repeat. A
-// repeat succeeds even after the end, since its first ack may have been lost.
-func (p *plan) admit(r *request) (repeat bool, err error) {
-	sent := r.Producer
-	last, known := p.producer(sent.ID)
-	var expected int64
-	if known && sent.Epoch == last.Epoch {
-		expected = last.Seq + 1
-	}
-	switch {
-	case known && sent.Epoch < last.Epoch:
-		return false, errcode.New(errcode.Fenced, "producer %q is at epoch %d, which has replaced %d", sent.ID, last.Epoch, sent.Epoch)
-	case sent.Seq < expected, p.Ended() && r.count == 0 && r.End == p.Status:
-		return true, nil
-	case p.Ended():
-		return false, errcode.New(errcode.Closed, "stream %q has ended as %s", r.Stream, p.Status)
-	case r.ContentType != "" && chunk.MediaType(r.ContentType) != chunk.MediaType(p.ContentType):
-		return false, errcode.New(errcode.Conflict, "stream %q is %s, not %s", r.Stream, p.ContentType, r.ContentType)
-	case sent.Seq > expected:
-		return false, errcode.New(errcode.Conflict, "producer %q sent seq %d, but %d comes next in epoch %d", sent.ID, sent.Seq, expected, sent.Epoch)
-	}
-	return false, nil
 }
 
 // producer returns the last write of the producer with that id.

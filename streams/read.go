@@ -60,7 +60,8 @@ func (p *Page) Next() Cursor {
 func (p *Page) Final() bool { return p.Stream.Ended() && p.Seq == p.Stream.Seq }
 
 // Read returns up to limit chunks after a cursor, and about 1 MiB at most. A
-// limit of 0 means MaxPageChunks. At the end of the stream the page has no chunks.
+// limit of 0 means MaxPageChunks. At the end of the stream the page has no
+// chunks. A read renews the stream's TTL.
 func (s *Store) Read(ctx context.Context, from Cursor, limit int) (*Page, error) {
 	if err := from.Validate(); err != nil {
 		return nil, err
@@ -78,6 +79,9 @@ func (s *Store) Read(ctx context.Context, from Cursor, limit int) (*Page, error)
 			Scan(page.Stream.scanTargets(&run.First, &run.Lead, (*[]byte)(&run.Packed))...)
 		if errors.Is(err, pgx.ErrNoRows) {
 			return nil
+		}
+		if err == nil && page.Stream.TTL > 0 {
+			err = source{s}.Renew(ctx, []int64{page.Stream.ID}, 0)
 		}
 		return err
 	})

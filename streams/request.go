@@ -18,6 +18,7 @@ type request struct {
 	Write    // without Chunks, which belong to the caller
 	packed   chunk.Packed
 	count    int
+	fork     *Fork // what a stream that exists must be, for CreateOnce
 	deletes  bool
 	refusal  error // it has failed already, and is queued only to stop those behind it
 	queuedAt time.Time
@@ -41,6 +42,8 @@ func newRequest(w Write) (*request, error) {
 	r, _ := requests.Get().(*request)
 	r.Write, r.packed, r.count = w, chunk.Pack(w.Chunks), len(w.Chunks)
 	r.Chunks = nil
+	// PostgreSQL keeps microseconds, and a repeat must compare equal.
+	r.TTL, r.ExpiresAt = (w.TTL + time.Microsecond - 1).Truncate(time.Microsecond), w.ExpiresAt.Truncate(time.Microsecond)
 	return r, nil
 }
 
@@ -56,23 +59,32 @@ func (r *request) recycle() {
 
 func (r *request) size() int64 { return int64(len(r.packed) + len(r.Reason) + requestOverhead) }
 
-func (r *request) mayCreate() bool { return r.StreamID == 0 && (r.Create || r.count > 0) }
+func (r *request) mayCreate() bool {
+	return r.StreamID == 0 && r.Mode != MustExist && (r.Mode != Auto || r.count > 0)
+}
 
-func (r *request) onlyAppends() bool { return r.count > 0 && r.End == "" }
+func (r *request) onlyAppends() bool {
+	return r.count > 0 && r.End == "" && (r.Mode == Auto || r.Mode == MustExist)
+}
+
+func (r *request) expires() bool { return r.TTL > 0 || !r.ExpiresAt.IsZero() }
 
 // chunksFor returns the chunks as a stream of that kind stores them.
 func (r *request) chunksFor(kind chunk.Kind) (chunk.Packed, error) {
-	if !r.AsJSON && kind != chunk.JSON {
+	if r.Encoding == Raw && kind != chunk.JSON {
 		return r.packed, nil
 	}
 	stored := make(chunk.Packed, 0, len(r.packed))
 	i, total := 0, 0
 	for c := range r.packed.All() {
 		var err error
-		if kind == chunk.JSON {
+		switch {
+		case kind == chunk.JSON:
 			err = chunk.CheckJSON(c)
-		} else {
+		case r.Encoding == JSONValues:
 			c, err = chunk.FromJSON(kind, c)
+		case kind == chunk.Binary:
+			c, err = chunk.FromBase64(c)
 		}
 		if err != nil {
 			return nil, errcode.New(errcode.Invalid, "chunk %d %v", i+1, err)

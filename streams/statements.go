@@ -1,6 +1,9 @@
 package streams
 
 import (
+	"time"
+
+	"github.com/jackc/pgx/v5/pgtype"
 	"github.com/jackc/pgx/v5/pgtype/zeronull"
 
 	"github.com/pgfan/pgfan/internal/schema"
@@ -9,38 +12,55 @@ import (
 // statements call the functions that the migrations define.
 type statements struct {
 	lock, loadProducers, insertRuns, saveProducers, end, delete, announce string
-	inspect, list, readPage, tails, sweep                                 string
+	setExpiry, fork, renew                                                string
+	inspect, list, readPage, tails                                        string
+	expire, sweep, compact, aging, age                                    string
 }
 
-const infoColumns = `(stream).name, (stream).id, (stream).content_type, (stream).head, (stream).trimmed_seq,
-	(stream).status, (stream).reason, (stream).created_at, (stream).ended_at, (stream).partial`
+const infoColumns = `(stream).name, case when (stream).status = 'deleted' then 0 else (stream).id end,
+	(stream).content_type, (stream).head, (stream).trimmed_seq, (stream).status, (stream).reason, (stream).created_at,
+	nullif((stream).ended_at, 'infinity'), coalesce((stream).ttl, '0'), (stream).expires_at, (stream).fork, (stream).partial`
 
 // scanTargets matches infoColumns.
 func (i *Info) scanTargets(more ...any) []any {
 	return append([]any{
-		&i.Name, &i.ID, &i.ContentType, &i.Seq, &i.TrimmedSeq,
-		(*string)(&i.Status), (*zeronull.Text)(&i.Reason), &i.CreatedAt, (*zeronull.Timestamptz)(&i.EndedAt), &i.Partial,
+		&i.Name, &i.ID, &i.ContentType, &i.Seq, &i.TrimmedSeq, (*string)(&i.Status), (*zeronull.Text)(&i.Reason), &i.CreatedAt,
+		(*zeronull.Timestamptz)(&i.EndedAt), &i.TTL, (*zeronull.Timestamptz)(&i.ExpiresAt), &i.Fork, &i.Partial,
 	}, more...)
+}
+
+// orNull makes a zero duration SQL's null, which every comparison fails.
+func orNull(d time.Duration) pgtype.Interval {
+	return pgtype.Interval{Microseconds: d.Microseconds(), Valid: d > 0}
 }
 
 func newStatements(in schema.Name) statements {
 	return statements{
 		lock: in.SQL(`select ` + infoColumns + `, n, locked, created, server_start,
-			coalesce((stream).producer_id, ''), coalesce((stream).producer_epoch, 0), coalesce((stream).producer_seq, 0)
+			coalesce((stream).producer_id, ''), coalesce((stream).producer_epoch, 0), coalesce((stream).producer_seq, 0),
+			(stream).writer_seq
 			from pgfan._lock_streams($1::text[], $2::text[], $3::boolean[], $4::boolean)`),
 		loadProducers: in.SQL(`select n, epoch, seq from pgfan._load_producers($1::text[], $2::text[])`),
 		insertRuns: in.SQL(`select pgfan._insert_runs($1::boolean, $2::timestamptz[], $3::bigint[], $4::bigint[], $5::integer[],
-			$6::bytea[], $7::bytea[], $8::bytea[], $9::text[], $10::bigint[], $11::bigint[])`),
+			$6::bytea[], $7::bytea[], $8::bytea[], $9::text[], $10::bigint[], $11::bigint[], $12::bytea[])`),
 		saveProducers: in.SQL(`select pgfan._save_producers($1::bigint[], $2::text[], $3::bigint[], $4::bigint[])`),
 		end: in.SQL(`select count(pgfan._end_stream(id, status, reason))
 			from unnest($1::bigint[], $2::text[], $3::text[]) as ending (id, status, reason)`),
-		delete:   in.SQL(`select pgfan._delete_streams($1::bigint[])`),
-		announce: in.SQL(`select pgfan._announce($1::text, $2::bigint, $3::boolean)`),
+		delete:    in.SQL(`select pgfan._delete_streams($1::bigint[])`),
+		setExpiry: in.SQL(`select pgfan._set_expiry($1::bigint, $2::interval, $3::timestamptz)`),
+		fork:      in.SQL(`select pgfan._fork($1::text, $2::text, $3::bigint, $4::bigint, $5::text::jsonb) is not null`),
+		renew:     in.SQL(`select pgfan._renew($1::bigint[], $2::interval)`),
+		announce:  in.SQL(`select pgfan._announce($1::text, $2::bigint, $3::boolean)`),
 
 		inspect:  in.SQL(`select ` + infoColumns + `, n from pgfan._inspect($1::text[])`),
 		list:     in.SQL(`select ` + infoColumns + ` from pgfan._list($1::text, $2::text, $3::integer) stream`),
 		readPage: in.SQL(`select ` + infoColumns + `, coalesce(first_seq, 0), lead, chunks from pgfan._read_page($1::text, $2::bigint, $3::integer, $4::integer)`),
 		tails:    in.SQL(`select n, first_seq, chunk_count, lead, chunks from pgfan._tails($1::bigint[], $2::bigint[], $3::integer, $4::integer, $5::integer)`),
-		sweep:    in.SQL(`select pgfan._sweep_deleted($1::integer)`),
+
+		expire:  in.SQL(`select names, more from pgfan._expire($1::interval, $2::integer)`),
+		sweep:   in.SQL(`select null::text[], pgfan._sweep_deleted($1::integer)`),
+		compact: in.SQL(`select null::text[], pgfan._compact($1::interval, $2::integer, $3::integer, $4::integer)`),
+		aging:   in.SQL(`select id, created_at, due from pgfan._aging_streams($1::interval, $2::interval, $3::timestamptz, $4::bigint, $5::integer)`),
+		age:     in.SQL(`select array_remove(array[deleted_name], null), more from pgfan._age_stream($1::bigint, $2::interval, $3::interval, $4::integer)`),
 	}
 }

@@ -38,6 +38,8 @@ type Config struct {
 	// WaitTimeout is how long a write may wait for room in the queue, or for a
 	// stream that another transaction holds. The default is 10 s.
 	WaitTimeout time.Duration
+	// Retention removes old data. By default streams are kept until they expire or are deleted.
+	Retention Retention
 	// Logger defaults to slog.Default().
 	Logger *slog.Logger
 	// Metrics is where to register metrics. By default they go nowhere.
@@ -50,8 +52,8 @@ type Store struct {
 	config  Config
 	sql     statements
 	metrics metrics
-	// failureLog keeps an outage from flooding the log.
-	failureLog rate.Sometimes
+	// These keep an outage from flooding the log.
+	failureLog, upkeepLog rate.Sometimes
 
 	lanes     []*lane
 	laneSeed  maphash.Seed
@@ -85,12 +87,16 @@ func New(pool *pgxpool.Pool, config Config) (*Store, error) {
 	if config.Lanes < 0 || config.WaitTimeout < 0 || config.QueueBytes < 2*MaxWriteBytes {
 		return nil, errors.New("streams: Lanes and WaitTimeout must not be negative, and QueueBytes must be 16 MiB or more")
 	}
+	if r := config.Retention; min(r.Ended, r.Idle, r.TrimAfter) < 0 {
+		return nil, errors.New("streams: retention times must not be negative")
+	}
 
 	s := &Store{
 		pool:       pool,
 		config:     config,
 		sql:        newStatements(name),
 		failureLog: rate.Sometimes{Interval: 5 * time.Second},
+		upkeepLog:  rate.Sometimes{Interval: time.Minute},
 		laneSeed:   maphash.MakeSeed(),
 		room:       semaphore.NewWeighted(config.QueueBytes),
 		waiters:    semaphore.NewWeighted(max(connections/8, 1)),
@@ -117,7 +123,8 @@ func (s *Store) Run(ctx context.Context) error {
 		wg.Go(func() { l.run(ctx) })
 	}
 	wg.Go(func() { s.watcher.run(ctx) })
-	wg.Go(func() { s.sweep(ctx) })
+	wg.Go(func() { s.keepUp(ctx) })
+	wg.Go(func() { s.ageOpenStreams(ctx) })
 	close(s.started)
 	wg.Wait()
 	return nil

@@ -13,6 +13,7 @@ const (
 	MaxWriteBytes  = 8 << 20
 	MaxWriteChunks = 100_000
 	MaxReasonBytes = 4096
+	MaxTTL         = 100 * 365 * 24 * time.Hour
 	MaxSeq         = 1<<53 - 1 // so that JavaScript holds it exactly
 )
 
@@ -29,6 +30,9 @@ const (
 	Failed    Status = "failed"
 	Cancelled Status = "cancelled"
 	Abandoned Status = "abandoned"
+
+	// deleted is a stream that only keeps its name taken, for its forks. Its ID reads as 0.
+	deleted Status = "deleted"
 )
 
 // Info describes a stream at one moment.
@@ -45,12 +49,17 @@ type Info struct {
 	Reason     string    `json:"reason,omitzero"`
 	CreatedAt  time.Time `json:"createdAt"`
 	EndedAt    time.Time `json:"endedAt,omitzero"`
+	// TTL is how long the stream may go unused. With one, ExpiresAt moves on with each use.
+	TTL       time.Duration `json:"-"`
+	ExpiresAt time.Time     `json:"expiresAt,omitzero"`
+	// Fork is set if the stream began as a copy of another.
+	Fork *Fork `json:"-"`
 	// Partial is the unfinished character that a text stream ends with, if any.
 	Partial []byte `json:"-"`
 }
 
 // Ended reports whether the stream has its final status.
-func (i Info) Ended() bool { return i.Status != Open && i.Status != "" }
+func (i Info) Ended() bool { return i.Status != Open && i.ID != 0 }
 
 // Cursor is a place in a stream.
 type Cursor struct {
@@ -76,6 +85,8 @@ func (c Cursor) Validate() error {
 // Info stands for a missing stream, whose start is the only place it has.
 func (c Cursor) Check(info Info) error {
 	switch {
+	case info.Status == deleted:
+		return errKeptForForks(c.Stream)
 	case c.StreamID != 0 && c.StreamID != info.ID, info.ID == 0 && c.After > 0:
 		return errGone(c.Stream, info.ID)
 	case c.After > info.Seq:

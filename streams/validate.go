@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	maxLabelBytes        = 255 // of a content type or a producer id
+	maxLabelBytes        = 255 // of a content type, a producer id or a writer seq
 	maxEncodedWriteBytes = MaxWriteBytes * 3 / 2
 )
 
@@ -56,8 +56,18 @@ func (w *Write) validate() error {
 	if w.ContentType != "" && (len(w.ContentType) > maxLabelBytes || !validContentType.MatchString(w.ContentType)) {
 		return errcode.New(errcode.Invalid, "content type %.64q is not like text/plain", w.ContentType)
 	}
-	if len(w.Chunks) == 0 && w.End == "" && (!w.Create || w.Producer != Producer{}) {
+	if len(w.Chunks) == 0 && w.End == "" && (w.Mode != Create && w.Mode != CreateOnce || w.Producer != Producer{}) {
 		return errcode.New(errcode.Invalid, "there is no chunk to append")
+	}
+	switch {
+	case w.TTL < 0 || w.TTL > MaxTTL:
+		return errcode.New(errcode.Invalid, "a TTL must be from 0 to 100 years")
+	case w.TTL > 0 && !w.ExpiresAt.IsZero():
+		return errcode.New(errcode.Invalid, "a stream has a TTL or an expiry date, not both")
+	case w.ExpiresAt.Year() < 1 || w.ExpiresAt.Year() > 9999:
+		return errcode.New(errcode.Invalid, "an expiry date must be in the years 1 to 9999")
+	case len(w.WriterSeq) > maxLabelBytes:
+		return errcode.New(errcode.Invalid, "a writer seq has at most %d bytes", maxLabelBytes)
 	}
 	if err := w.validateSize(); err != nil {
 		return err
@@ -74,13 +84,13 @@ func (w *Write) validateSize() error {
 	}
 	total := 0
 	for i, c := range w.Chunks {
-		if len(c) > MaxChunkBytes && !w.AsJSON {
+		if len(c) > MaxChunkBytes && w.Encoding == Raw {
 			return errChunkTooLarge(i, c)
 		}
 		total += len(c)
 	}
 	limit := MaxWriteBytes
-	if w.AsJSON {
+	if w.Encoding != Raw {
 		limit = maxEncodedWriteBytes // the limit proper applies once it is decoded
 	}
 	if total > limit {

@@ -2,6 +2,7 @@ package streams
 
 import (
 	"context"
+	"time"
 
 	"github.com/pgfan/pgfan/errcode"
 )
@@ -15,13 +16,17 @@ type Write struct {
 	// ContentType is given to a stream that the write creates, and must match one
 	// that exists. Empty means DefaultContentType for the first, and anything for the second.
 	ContentType string
-	// Create creates a missing stream even without Chunks, which always do.
-	Create bool
+	// TTL or ExpiresAt is given to a stream that the write creates, and if set must
+	// match one that exists. A stream with a TTL expires once it has been neither
+	// written nor read for that long.
+	TTL       time.Duration
+	ExpiresAt time.Time
+	Mode      Mode
 	// Chunks are copied before the call returns.
-	Chunks [][]byte
-	// AsJSON says that each chunk is a JSON value, to be read as the stream's
-	// content type directs: a string for text, itself for JSON, else a base64 string.
-	AsJSON bool
+	Chunks   [][]byte
+	Encoding Encoding
+	// WriterSeq, if set, must sort bytewise after every earlier one on the stream.
+	WriterSeq string
 	// Producer, if set, makes the write idempotent.
 	Producer Producer
 	// End, if set, is the status that the stream ends with. Ending a stream
@@ -29,6 +34,34 @@ type Write struct {
 	End    Status
 	Reason string
 }
+
+// Mode says what a write does about the stream being there or not.
+type Mode uint8
+
+const (
+	// Auto creates a missing stream if there are chunks to append.
+	Auto Mode = iota
+	// Create creates a missing stream even without chunks.
+	Create
+	// CreateOnce is Create, but leaves a stream that exists alone: it succeeds as
+	// a duplicate if that one is as the write would have made it, chunks aside.
+	CreateOnce
+	// MustExist fails with NotFound if the stream is missing.
+	MustExist
+)
+
+// Encoding is the form that a write's chunks are in. With all but Raw, what they
+// stand for depends on the stream's content type, which the writer needn't know.
+type Encoding uint8
+
+const (
+	// Raw chunks are the bytes to store.
+	Raw Encoding = iota
+	// JSONValues are strings for a text stream, any value for JSON, and else base64 strings.
+	JSONValues
+	// Strings are raw for a text or JSON stream, and else base64.
+	Strings
+)
 
 // Producer numbers one writer's writes to one stream, so that a repeat is stored
 // once and a write can't overtake a lost one.
@@ -50,7 +83,21 @@ type Ack struct {
 	Created bool
 	// Duplicate says that the write had been done before, and did nothing now.
 	Duplicate bool
+	// ProducerSeq is the highest seq of the write's producer, if it has one.
+	ProducerSeq int64
+	// Stream is the stream after the write. It is nil if the write only appended.
+	Stream *Info
 }
+
+// Refusal is what an existing stream refused a write over. An error with the code
+// Closed, Fenced or Conflict wraps one.
+type Refusal struct {
+	Stream Info
+	// Next is what the write's producer may send, if its numbers were the cause.
+	Next Producer
+}
+
+func (r *Refusal) Error() string { return "the stream refused the write" }
 
 // Write commits w and waits for the outcome. If ctx ends first, w may still commit.
 func (s *Store) Write(ctx context.Context, w Write) (Ack, error) {
@@ -70,7 +117,7 @@ func (s *Store) Append(ctx context.Context, stream string, chunks ...[]byte) (in
 
 // Create makes sure that an open stream of this content type exists, and returns its id.
 func (s *Store) Create(ctx context.Context, stream, contentType string) (int64, error) {
-	ack, err := s.Write(ctx, Write{Stream: stream, ContentType: contentType, Create: true})
+	ack, err := s.Write(ctx, Write{Stream: stream, ContentType: contentType, Mode: Create})
 	return ack.StreamID, err
 }
 

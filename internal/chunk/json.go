@@ -38,6 +38,11 @@ func FromJSON(kind Kind, value []byte) ([]byte, error) {
 	if kind == Text {
 		return text, nil
 	}
+	return FromBase64(text)
+}
+
+// FromBase64 decodes a binary chunk. Its error is worded as FromJSON's.
+func FromBase64(text []byte) ([]byte, error) {
 	decoded, err := base64.StdEncoding.AppendDecode(nil, text)
 	if err != nil {
 		return nil, fmt.Errorf("is not base64 (%w)", err)

@@ -3,6 +3,7 @@ package feed
 
 import (
 	"context"
+	"time"
 
 	"github.com/pgfan/pgfan/internal/chunk"
 	"github.com/pgfan/pgfan/notifier"
@@ -30,6 +31,8 @@ type Tails struct {
 type Source interface {
 	// Observe has observer called after each commit. It must not block, nor keep the slice or a pointer in it.
 	Observe(observer func([]Commit))
+	// Renew counts streams with a TTL as being read from now until ahead has passed.
+	Renew(ctx context.Context, streamIDs []int64, ahead time.Duration) error
 	// ReadTails calls each with an index into the request and a run, oldest run first.
 	ReadTails(ctx context.Context, tails Tails, each func(i int, run chunk.Run)) error
 }

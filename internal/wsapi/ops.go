@@ -3,11 +3,14 @@ package wsapi
 import (
 	"cmp"
 	"context"
+	"time"
 
 	"github.com/pgfan/pgfan/errcode"
 	"github.com/pgfan/pgfan/internal/chunk"
 	"github.com/pgfan/pgfan/streams"
 )
+
+const maxTTLSeconds = int64(streams.MaxTTL / time.Second)
 
 // fieldsOf lists what each op takes besides "op" and "id". Anything else is
 // refused: ignoring a misspelt "after" or "producer" would do quiet harm.
@@ -15,7 +18,7 @@ var fieldsOf = map[string][]string{
 	"subscribe":   {"stream", "after", "streamId", "encoding"},
 	"unsubscribe": {"stream"},
 	"append":      {"stream", "chunks", "contentType", "streamId", "producer", "encoding"},
-	"create":      {"stream", "contentType"},
+	"create":      {"stream", "contentType", "ttlSeconds"},
 	"close":       {"stream", "status", "reason", "streamId", "producer"},
 	"delete":      {"stream"},
 	"stat":        {"stream"},
@@ -37,23 +40,24 @@ func (s *session) handle(ctx context.Context, r *request, a answer) error {
 		a.send(okMessage(a.id))
 		return nil
 	case "append":
-		if w.Chunks, w.AsJSON = r.chunks, !r.base64; r.base64 {
+		if w.Chunks, w.Encoding = r.chunks, streams.JSONValues; r.base64 {
+			w.Encoding = streams.Raw
 			if err := decodeBase64(w.Chunks); err != nil {
 				return s.pipeline.Refuse(ctx, r.stream, err, a.acknowledge)
 			}
 		}
 	case "create":
-		w.Create = true
+		w.Mode, w.TTL = streams.Create, time.Duration(min(r.ttlSeconds, maxTTLSeconds+1))*time.Second
 	case "close":
 		w.End, w.Reason = cmp.Or(streams.Status(r.status), streams.Completed), r.reason
 	case "delete":
 		return s.pipeline.Delete(ctx, r.stream, a.acknowledge)
 	case "stat":
-		s.query(a, "info", func() (any, error) { return s.server.store.Stat(ctx, w.Stream) })
+		s.query(a, "info", func() (any, error) { return s.server.Store.Stat(ctx, w.Stream) })
 		return nil
 	case "list":
 		options := streams.ListOptions{Prefix: r.prefix, After: r.afterStream, Limit: int(min(r.limit, streams.MaxListStreams))}
-		s.query(a, "streams", func() (any, error) { return s.server.store.List(ctx, options) })
+		s.query(a, "streams", func() (any, error) { return s.server.Store.List(ctx, options) })
 		return nil
 	}
 	return s.pipeline.Submit(ctx, w, a.acknowledge)

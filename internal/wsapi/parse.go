@@ -25,6 +25,7 @@ type request struct {
 	status, reason          string
 	prefix, afterStream     string
 	after, streamID, limit  int64
+	ttlSeconds              int64
 	base64                  bool
 	producer                streams.Producer
 	id                      []byte   // as JSON
@@ -171,6 +172,10 @@ func (r *request) set(name string, value jsontext.Value) (err error) {
 		r.after, err = parseWhole(string(value))
 	case "streamId":
 		r.streamID, err = parseWhole(string(value))
+	case "ttlSeconds":
+		if r.ttlSeconds, err = parseWhole(string(value)); err == nil && r.ttlSeconds == 0 {
+			return errors.New("must be 1 or more, or left out")
+		}
 	case "limit":
 		r.limit, err = parseWhole(string(value))
 	case "encoding":

@@ -54,23 +54,17 @@ func newSession(server *Server, socket *wsconn.Socket) *session {
 	return &session{
 		server:        server,
 		socket:        socket,
-		pipeline:      server.store.Pipeline(),
+		pipeline:      server.Store.Pipeline(),
 		credit:        semaphore.NewWeighted(socketCredit),
 		due:           wake.NewSignal(),
 		subscriptions: map[string]*subscription{},
 	}
 }
 
-func (s *session) run(query url.Values) {
-	ctx, cancel := context.WithCancel(context.Background())
+func (s *session) run(ctx context.Context, query url.Values) {
+	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	defer context.AfterFunc(s.server.stopping, func() {
-		s.due.Raise()
-		if wake.Sleep(ctx, shutdownGrace) {
-			cancel()
-			s.socket.Abort()
-		}
-	})()
+	defer context.AfterFunc(s.server.Sockets.Stopping(), s.due.Raise)()
 
 	var writer sync.WaitGroup
 	writer.Go(func() {
@@ -100,7 +94,7 @@ func (s *session) readLoop(ctx context.Context) {
 		}
 		r, err := s.parser.parse(message)
 		if oversize {
-			err = errcode.New(errcode.TooLarge, "the message is over the limit of %d bytes", maxMessageBytes)
+			err = errcode.New(errcode.TooLarge, "the message is over the limit of %d bytes", wsconn.MaxMessageBytes)
 		}
 
 		credit := max(int64(len(message)), requestCredit)
@@ -111,7 +105,7 @@ func (s *session) readLoop(ctx context.Context) {
 			return
 		}
 		answer := s.expect(r.id, credit)
-		if s.server.stopping.Err() != nil {
+		if s.server.Sockets.Stopping().Err() != nil {
 			err = errcode.New(errcode.Unavailable, "this host is shutting down")
 		}
 		if err == nil {
@@ -160,7 +154,7 @@ func (s *session) writeLoop(ctx context.Context) {
 			}
 			s.credit.Release(r.credit)
 		}
-		if settled && s.server.stopping.Err() != nil {
+		if settled && s.server.Sockets.Stopping().Err() != nil {
 			s.socket.Close(websocket.StatusServiceRestart, "the host is restarting")
 			return
 		}

@@ -49,7 +49,7 @@ func (s *session) subscribe(r *request, owesOK bool) error {
 	sub := &subscription{stream: r.stream, format: chunksFormat{base64: r.base64}, id: r.id, owesOK: owesOK, woken: true}
 	cursor := streams.Cursor{Stream: r.stream, StreamID: r.streamID, After: r.after}
 	var err error
-	if sub.Subscription, err = s.server.hub.Watch(cursor, func() { s.wake(sub) }); err != nil {
+	if sub.Subscription, err = s.server.Hub.Watch(cursor, func() { s.wake(sub) }); err != nil {
 		return err
 	}
 	s.mu.Lock()

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"strings"
 
 	"github.com/coder/websocket"
 )
@@ -14,7 +15,8 @@ import (
 // checked its origin.
 func Accept(w http.ResponseWriter, r *http.Request, options Options) (*Socket, error) {
 	l := new(link)
-	ws, err := websocket.Accept(linkingWriter{w, l}, r, &websocket.AcceptOptions{InsecureSkipVerify: true})
+	accept := &websocket.AcceptOptions{InsecureSkipVerify: true, Subprotocols: strings.Fields(options.Subprotocol)}
+	ws, err := websocket.Accept(linkingWriter{w, l}, r, accept)
 	if err != nil {
 		return nil, err
 	}

@@ -20,8 +20,10 @@ var ErrTooLarge = errors.New("the message is too large")
 // skipFactor is how many times the limit may be skipped before the socket closes.
 const skipFactor = 8
 
-// Options configures a Socket. All are required.
+// Options configures a Socket.
 type Options struct {
+	// Subprotocol, if set, is agreed to when a client offers it.
+	Subprotocol     string
 	MaxMessageBytes int64
 	PingInterval    time.Duration
 	// SilenceTimeout is how long the peer may show no sign of life.
@@ -71,6 +73,9 @@ func (s *Socket) checkAlive() {
 		_ = s.ws.Ping(ctx) // the pong counts as any byte does
 	}
 }
+
+// Subprotocol is the one that both ends agreed on, or "".
+func (s *Socket) Subprotocol() string { return s.ws.Subprotocol() }
 
 // Read returns the next message. Its wait ends with the socket: a context that
 // expired would kill the socket without a close frame.
