@@ -16,6 +16,7 @@ import (
 
 	"github.com/pgfan/pgfan"
 	"github.com/pgfan/pgfan/internal/origin"
+	"github.com/pgfan/pgfan/streams"
 )
 
 const httpShutdownGrace = 5 * time.Second
@@ -26,6 +27,10 @@ type serveCommand struct {
 	Addr              string        `default:"127.0.0.1:7480" help:"Address to listen on."`
 	NotifyInterval    time.Duration `default:"10ms" help:"Least time between two NOTIFY transactions."`
 	PollInterval      time.Duration `default:"1s" help:"How often to look for chunks whose notification was lost."`
+	LongPollTimeout   time.Duration `default:"20s" help:"How long an HTTP long poll waits for a chunk."`
+	RetainEnded       age           `placeholder:"AGE" help:"Delete a stream this long after its end, such as 36h or 30d."`
+	RetainIdle        age           `placeholder:"AGE" help:"Delete an open stream this long after its last append."`
+	TrimAfter         age           `placeholder:"AGE" help:"Remove an open stream's chunks once they are this old."`
 	AllowOrigin       []string      `placeholder:"ORIGIN" help:"Web origin that may connect, besides the server's own and loopback. Repeatable."`
 	Insecure          bool          `help:"Listen beyond loopback, although anyone who connects can read and write every stream."`
 }
@@ -38,8 +43,8 @@ func (c *serveCommand) Validate() error {
 		return fmt.Errorf("--addr %q must be a host and a port, like 127.0.0.1:7480", c.Addr)
 	case !origin.IsLoopback(host) && !c.Insecure:
 		return fmt.Errorf("--addr %s is not a loopback address, and there is no access control; pass --insecure if the network is trusted", c.Addr)
-	case c.NotifyInterval <= 0 || c.PollInterval <= 0:
-		return errors.New("--notify-interval and --poll-interval must be more than 0")
+	case c.NotifyInterval <= 0 || c.PollInterval <= 0 || c.LongPollTimeout <= 0:
+		return errors.New("--notify-interval, --poll-interval and --long-poll-timeout must be more than 0")
 	}
 	_, err = origin.NewPolicy(c.AllowOrigin)
 	return errors.Join(err, c.SchemaFlag.Validate())
@@ -92,11 +97,13 @@ func (c *serveCommand) Run(ctx context.Context) (err error) {
 
 func (c *serveCommand) hostConfig() (pgfan.Config, error) {
 	config := pgfan.Config{
-		Schema:         c.Schema,
-		NotifyInterval: c.NotifyInterval,
-		PollInterval:   c.PollInterval,
-		AllowOrigins:   c.AllowOrigin,
-		Metrics:        prometheus.NewRegistry(),
+		Schema:          c.Schema,
+		NotifyInterval:  c.NotifyInterval,
+		PollInterval:    c.PollInterval,
+		LongPollTimeout: c.LongPollTimeout,
+		Retention:       streams.Retention{Ended: time.Duration(c.RetainEnded), Idle: time.Duration(c.RetainIdle), TrimAfter: time.Duration(c.TrimAfter)},
+		AllowOrigins:    c.AllowOrigin,
+		Metrics:         prometheus.NewRegistry(),
 	}
 	config.Metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	if c.ListenDatabaseURL != "" {
@@ -148,5 +155,5 @@ func (c *serveCommand) serve(ctx context.Context, host *pgfan.Host, listener net
 }
 
 func serveIndex(w http.ResponseWriter, _ *http.Request) {
-	_, _ = io.WriteString(w, "pgfan is running.\n\n/v1/ws?stream=NAME  WebSocket\n/healthz\n/readyz\n/metrics\n")
+	_, _ = io.WriteString(w, "pgfan is running.\n\n/v1/ws?stream=NAME  WebSocket\n/v1/stream/NAME     HTTP\n/graphql\n/healthz\n/readyz\n/metrics\n")
 }
