@@ -8,13 +8,16 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/pgfan/pgfan/internal/httpapi"
+	"github.com/pgfan/pgfan/internal/httpio"
 	"github.com/pgfan/pgfan/internal/wsapi"
 )
 
 const readinessTimeout = 2 * time.Second
 
-// Handler serves /v1/ws, /healthz, /readyz and /metrics. Mount all of it or some
-// of its paths; under a prefix, wrap it in http.StripPrefix.
+// Handler serves /v1/ws, /v1/stream/, /graphql, /healthz, /readyz and /metrics.
+// Mount all of it or some of its paths; under a prefix, wrap it in http.StripPrefix.
+// Its server must have no WriteTimeout, which would cut live reads short.
 //
 // It has no access control: whoever can reach it can read and write any stream.
 func (h *Host) Handler() http.Handler {
@@ -23,7 +26,10 @@ func (h *Host) Handler() http.Handler {
 	mux.Handle("GET /metrics", promhttp.HandlerFor(h.config.Metrics, promhttp.HandlerOpts{}))
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { writeOK(w) })
 	mux.HandleFunc("GET /readyz", h.serveReadiness)
-	return mux
+	mux.Handle(httpapi.Prefix, h.origins.Guard(&httpapi.Server{
+		Store: h.store, Hub: h.hub, LongPollTimeout: h.config.LongPollTimeout, HeartbeatInterval: httpio.HeartbeatInterval,
+	}))
+	return httpapi.RefuseUncleanNames(mux)
 }
 
 // serveReadiness ignores the LISTEN connection: without it the poll still delivers.

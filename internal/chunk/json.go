@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"unicode/utf8"
 
+	jsonv2 "github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 )
 
@@ -73,4 +74,15 @@ func AppendJSON(dst []byte, kind Kind, chunks [][]byte, texts []string) []byte {
 func AppendString(dst []byte, s string) []byte {
 	dst, _ = jsontext.AppendQuote(dst, s) // the error only reports a replacement
 	return dst
+}
+
+// LenientJSON lets a decoder pass all that CheckJSON does.
+var LenientJSON = jsonv2.JoinOptions(jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
+
+// ReadValue returns the decoder's next value as a part of its input, which
+// unlike the decoder's own result outlives the next call.
+func ReadValue(d *jsontext.Decoder, input []byte) ([]byte, error) {
+	value, err := d.ReadValue()
+	end := int(d.InputOffset())
+	return input[end-len(value) : end], err
 }

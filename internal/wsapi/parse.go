@@ -14,6 +14,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/pgfan/pgfan/errcode"
+	"github.com/pgfan/pgfan/internal/chunk"
 	"github.com/pgfan/pgfan/streams"
 )
 
@@ -40,14 +41,11 @@ type parser struct {
 	fields  []string
 }
 
-// Strings are checked where they are used: what is wrong in a name or a text
-// chunk is legal inside a JSON stream's chunk.
-var lenient = json.JoinOptions(jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
-
 // parse returns as much of the request as it could read, with or without an error.
 func (p *parser) parse(message []byte) (r request, err error) {
 	p.input, p.fields = *bytes.NewBuffer(message), p.fields[:0]
-	p.decoder.Reset(&p.input, lenient)
+	// What is wrong in a name or a text chunk is legal inside a JSON stream's chunk.
+	p.decoder.Reset(&p.input, chunk.LenientJSON)
 	defer func() {
 		p.input = bytes.Buffer{} // an idle socket must not hold its last message
 		p.decoder.Reset(&p.input)
@@ -112,7 +110,7 @@ func (p *parser) readObject(message []byte, r *request) (fieldErr, syntaxErr err
 
 func (p *parser) readField(message []byte, r *request, name string) (problem, syntaxErr error) {
 	if name != "chunks" || p.decoder.PeekKind() != '[' {
-		value, err := p.readValue(message)
+		value, err := chunk.ReadValue(&p.decoder, message)
 		if err != nil {
 			return nil, err
 		}
@@ -125,7 +123,7 @@ func (p *parser) readField(message []byte, r *request, name string) (problem, sy
 		return nil, err
 	}
 	for p.decoder.PeekKind() != ']' {
-		value, err := p.readValue(message)
+		value, err := chunk.ReadValue(&p.decoder, message)
 		if err != nil {
 			return nil, err
 		}
@@ -137,13 +135,6 @@ func (p *parser) readField(message []byte, r *request, name string) (problem, sy
 	}
 	_, err := p.decoder.ReadToken()
 	return problem, err
-}
-
-// readValue returns a part of message, which outlives the decoder's next call.
-func (p *parser) readValue(message []byte) (jsontext.Value, error) {
-	value, err := p.decoder.ReadValue()
-	end := int(p.decoder.InputOffset())
-	return message[end-len(value) : end], err
 }
 
 // set returns an error whose text continues the field's name.

@@ -1,0 +1,75 @@
+package httpapi
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"strconv"
+	"time"
+
+	"github.com/pgfan/pgfan/errcode"
+	"github.com/pgfan/pgfan/streams"
+)
+
+// offset is the place after a chunk: the id of the stream that first stored it,
+// and its seq. The zero offset is the start of any stream.
+type offset struct {
+	origin, seq int64
+	now         bool // wherever the stream ends
+}
+
+const offsetDigits = 16
+
+func offsetAt(info streams.Info, seq int64) offset {
+	if seq == 0 {
+		return offset{}
+	}
+	return offset{origin: info.Origin(seq), seq: seq}
+}
+
+func (o offset) String() string { return fmt.Sprintf("%016d_%016d", o.origin, o.seq) }
+
+func parseOffset(text string) (offset, error) {
+	switch {
+	case text == "-1":
+		return offset{}, nil
+	case text == "now":
+		return offset{now: true}, nil
+	case len(text) == 2*offsetDigits+1 && text[offsetDigits] == '_':
+		origin, originErr := strconv.ParseUint(text[:offsetDigits], 10, 53)
+		seq, seqErr := strconv.ParseUint(text[offsetDigits+1:], 10, 53)
+		if originErr == nil && seqErr == nil && (origin > 0 || seq == 0) {
+			return offset{origin: int64(origin), seq: int64(seq)}, nil
+		}
+	}
+	return offset{}, errcode.New(errcode.Invalid, "offset %.64q is not -1, now, or one that this server gave out", text)
+}
+
+// in returns the offset as a cursor, if it is a place in that stream.
+func (o offset) in(info streams.Info) (streams.Cursor, error) {
+	cursor := streams.Cursor{Stream: info.Name, StreamID: info.ID, After: o.seq}
+	if o.now {
+		cursor.After = info.Seq
+	}
+	if o.origin != 0 && o.origin != info.ID && o.origin != info.Origin(o.seq) {
+		return cursor, errcode.New(errcode.Gone, "offset %s belongs to another stream, or to a deleted one named %q", o, info.Name)
+	}
+	return cursor, cursor.Check(info)
+}
+
+// The protocol's cursor is not a place. It changes a live read's URL over time,
+// so that a cache can merge requests without serving one answer for ever.
+const (
+	cursorInterval = 20 * time.Second
+	maxCursorJump  = int64(time.Hour / cursorInterval)
+)
+
+var cursorEpoch = time.Date(2024, time.October, 9, 0, 0, 0, 0, time.UTC)
+
+// nextCursor returns a cursor beyond the one that the client sent.
+func nextCursor(sent string) string {
+	next := int64(time.Since(cursorEpoch) / cursorInterval)
+	if previous, err := strconv.ParseUint(sent, 10, 53); err == nil && int64(previous) >= next {
+		next = int64(previous) + 1 + rand.Int64N(maxCursorJump)
+	}
+	return strconv.FormatInt(next, 10)
+}
