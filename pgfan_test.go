@@ -1,7 +1,6 @@
 package pgfan_test
 
 import (
-	"io"
 	"net/http"
 	"strings"
 	"testing"
@@ -17,12 +16,8 @@ var must = hosttest.Must
 
 func get(t *testing.T, url string) (status int, body string) {
 	t.Helper()
-	response, err := http.Get(url)
-	must(t, err)
-	defer response.Body.Close()
-	data, err := io.ReadAll(response.Body)
-	must(t, err)
-	return response.StatusCode, string(data)
+	reply := hosttest.Request(t, http.MethodGet, url, "")
+	return reply.Status, reply.Body
 }
 
 func TestReadinessFollowsTheDatabaseAndHealthDoesNot(t *testing.T) {

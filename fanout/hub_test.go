@@ -268,3 +268,44 @@ func TestWaitsEnd(t *testing.T) {
 	_, err = s.Next(p.ctx)
 	wantCode(t, err, errcode.Unavailable)
 }
+
+func TestASubscriberKeepsAStreamWithATTLAliveUntilItLeaves(t *testing.T) {
+	p := setUp(t, 20*time.Millisecond)
+	_, err := p.writer.Streams().Write(p.ctx, streams.Write{Stream: "s", Mode: streams.Create, TTL: time.Hour})
+	must(t, err)
+	s := p.subscribe(p.reader.Hub(), "s", 0)
+	p.db.Exec(`update pgfan.streams set expires_at = now() + '10 min'`)
+	hosttest.Eventually(t, "the poll renews it", func() bool {
+		return p.db.Int(`select count(*) from pgfan.streams where expires_at > now() + '1 hour'`) == 1
+	})
+
+	p.db.Exec(`update pgfan.streams set expires_at = now()`)
+	_, err = s.Next(p.ctx)
+	wantCode(t, err, errcode.Gone)
+}
+
+// The hub hears of these chunks only once their runs have been rewritten.
+func TestSubscribersWhoAreOwedTrimmedOrCompactedRuns(t *testing.T) {
+	p := setUp(t, hosttest.NoPoll)
+	subscriptions := map[string]*fanout.Subscription{}
+	for _, name := range []string{"trimmed", "compacted", "forked"} {
+		p.db.Exec(`select pgfan.append($1, 'a', notify => false)`, name)
+		subscriptions[name] = p.subscribe(p.reader.Hub(), name, 1)
+	}
+	p.db.Exec(`select pgfan.append(name, 'b') from unnest('{trimmed,compacted,compacted}'::text[]) name;
+		select pgfan._age_stream(1, null, '-1 s', 100), pgfan.append('trimmed', 'c');
+		select pgfan.close('compacted'), pgfan._compact('0', 100, 1000, 100)`)
+	p.want(subscriptions["compacted"], "b", "b")
+	_, err := subscriptions["trimmed"].Next(p.ctx)
+	wantCode(t, err, errcode.Gone)
+	p.want(p.subscribe(p.reader.Hub(), "trimmed", 2), "c")
+
+	fork := p.subscribe(p.reader.Hub(), "fork", 0)
+	_, err = p.writer.Streams().Fork(p.ctx, streams.ForkPoint{Cursor: streams.Cursor{Stream: "forked", After: 1}}, streams.Write{Stream: "fork"})
+	must(t, errors.Join(err, p.writer.Streams().Delete(p.ctx, "forked")))
+	p.want(fork, "a")
+	_, err = subscriptions["forked"].Next(p.ctx)
+	wantCode(t, err, errcode.Gone)
+	_, err = p.reader.Hub().Subscribe(p.ctx, streams.Cursor{Stream: "forked"})
+	wantCode(t, err, errcode.Gone)
+}

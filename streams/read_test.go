@@ -105,10 +105,11 @@ func TestNothingScansATable(t *testing.T) {
 		select pgfan.append('s/1', 'x'); select pgfan.read('s/1', 99); select pgfan.close('s/1');
 		select pgfan._read_page('s/2', 98, 100, 1000); select pgfan._inspect('{s/3}'); select pgfan._list('s/', '', 1);
 		select pgfan._tails('{4}', '{99}', 10, 1000, 1000); select pgfan._lock_streams('{s/5,new}', '{null,text/plain}', '{}', false);
-		select pgfan._load_producers('{s/6}', '{p}')`))
+		select pgfan._load_producers('{s/6}', '{p}'); select pgfan._expire('1 day', 10); select pgfan._sweep_deleted(10);
+		select pgfan._compact('1 day', 10, 10, 10); select pgfan._aging_streams('1 day', '1 day', '-infinity', 0, 10); select pgfan._renew('{1}')`))
 	must(t, err)
 	_, err = f.AppendTx(f.ctx, tx, "s/7", []byte("x"))
 	if must(t, err); touched()-before > 60 {
-		t.Errorf("ten small calls read %d rows", touched()-before)
+		t.Errorf("a few small calls read %d rows", touched()-before)
 	}
 }

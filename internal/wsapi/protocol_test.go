@@ -213,3 +213,17 @@ func TestStoppingAnswersWritesAndThenClosesWith1012(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestCreateTakesATTL(t *testing.T) {
+	db, s, _ := setUp(t)
+	s.Do(`{"op":"create","stream":"s","ttlSeconds":60}`)
+	s.Do(`{"op":"create","stream":"s","ttlSeconds":60}`)
+	for ttl, code := range map[string]string{"61": "conflict", "0": "invalid", "9007199254740991": "invalid"} {
+		if m := s.Ask(`{"op":"create","stream":"s","ttlSeconds":%s}`, ttl); m.Code != code {
+			t.Errorf("%s: got %s", ttl, m.Raw)
+		}
+	}
+	if ttl := db.Int(`select extract(epoch from ttl) from pgfan.streams`); ttl != 60 {
+		t.Errorf("the TTL is %d", ttl)
+	}
+}
