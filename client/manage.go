@@ -18,6 +18,7 @@ type StreamInfo struct {
 	Status      string    `json:"status"`
 	Reason      string    `json:"reason,omitzero"`
 	CreatedAt   time.Time `json:"createdAt"`
+	ExpiresAt   time.Time `json:"expiresAt,omitzero"`
 	EndedAt     time.Time `json:"endedAt,omitzero"`
 }
 

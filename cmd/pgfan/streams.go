@@ -72,6 +72,12 @@ func (c *showCommand) Run(ctx context.Context) error {
 		if !s.EndedAt.IsZero() {
 			rows = append(rows, []string{"ended", formatTime(s.EndedAt)})
 		}
+		if !s.ExpiresAt.IsZero() {
+			rows = append(rows, []string{"expires", formatTime(s.ExpiresAt)})
+		}
+		if s.TrimmedSeq > 0 {
+			rows = append(rows, []string{"trimmed seq", fmt.Sprint(s.TrimmedSeq)})
+		}
 		if s.Reason != "" {
 			rows = append(rows, []string{"reason", fmt.Sprintf("%q", s.Reason)})
 		}

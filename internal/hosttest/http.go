@@ -72,6 +72,7 @@ func (e *Events) Next() (event Event) {
 		field, value, _ := strings.Cut(strings.TrimSuffix(line, "\n"), ":")
 		value = strings.TrimPrefix(value, " ")
 		switch {
+		case line == "\n" && event.Name == "": // it only set the retry time
 		case line == "\n":
 			event.Data = strings.Join(data, "\n")
 			return event

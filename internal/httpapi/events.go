@@ -12,8 +12,9 @@ import (
 )
 
 // An EventSource reconnects whenever a reply ends. After the last event there is
-// nothing to come back for, so it is told to wait a day.
-const stayAway = "retry: 86400000\n"
+// nothing to come back for, so it is told to wait a day. That must follow the
+// event, or a connection lost between the two would keep it from the end.
+const stayAway = "retry: 86400000\n\n"
 
 // control is the event that follows each data event.
 type control struct {
@@ -76,11 +77,11 @@ func dataEvent(b *fanout.Batch) []byte {
 
 func controlEvent(page *streams.Page, cursor string) []byte {
 	c := control{NextOffset: offsetAt(page.Stream, page.Seq).String(), Cursor: cursor, UpToDate: page.Seq == page.Stream.Seq}
-	var event []byte
+	var last string
 	if page.Final() {
 		c.Cursor, c.Closed, c.Status, c.Reason = "", true, page.Stream.Status, page.Stream.Reason
-		event = []byte(stayAway)
+		last = stayAway
 	}
 	data, _ := json.Marshal(c) // strings and booleans can't fail
-	return httpio.AppendEvent(event, "control", c.NextOffset, data)
+	return append(httpio.AppendEvent(nil, "control", c.NextOffset, data), last...)
 }
