@@ -1,0 +1,46 @@
+package graphql
+
+import (
+	"cmp"
+	"mime"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+const (
+	mediaJSON     = "application/json"
+	mediaResponse = "application/graphql-response+json" // JSON whose status says more
+	mediaEvents   = "text/event-stream"
+)
+
+var served = map[string][]string{
+	mediaJSON:       {mediaJSON},
+	mediaResponse:   {mediaResponse},
+	mediaEvents:     {mediaEvents},
+	"application/*": {mediaJSON},
+	"text/*":        {mediaEvents},
+	"*/*":           {mediaJSON, mediaEvents},
+}
+
+// acceptable returns the media types that Accept headers allow, best first. Among
+// equals the first named wins: urql names event streams last, even for a query.
+func acceptable(headers []string) []string {
+	type choice struct {
+		media   string
+		quality float64
+	}
+	var choices []choice
+	for item := range strings.SplitSeq(cmp.Or(strings.Join(headers, ","), "*/*"), ",") {
+		media, params, _ := mime.ParseMediaType(item) // a malformed item matches nothing
+		if quality, _ := strconv.ParseFloat(cmp.Or(params["q"], "1"), 64); quality > 0 {
+			choices = append(choices, choice{media, quality})
+		}
+	}
+	slices.SortStableFunc(choices, func(a, b choice) int { return cmp.Compare(b.quality, a.quality) })
+	var best []string
+	for _, c := range choices {
+		best = append(best, served[c.media]...)
+	}
+	return best
+}

@@ -1,0 +1,22 @@
+// Package graphql serves streams on /graphql, as docs/graphql.md describes it:
+// GraphQL over HTTP, graphql-sse and graphql-transport-ws, all on one path.
+//
+// Every transport takes the same steps. It decodes a request, prepares it into
+// an operation, which applies the limits, and hands that to the executor.
+//
+// Two libraries share the work. graph-gophers/graphql-go validates and executes.
+// It doesn't show its parsed document, so gqlparser's is used to pick the
+// operation, measure it and check its inputs.
+//
+// # Subscriptions
+//
+// Nothing is queued for a subscriber. When its connection can take an event, the
+// next batch is taken from the hub and rendered, once for all the subscribers who
+// ask for the same fields. One who stalls is only a cursor, and loses nothing.
+//
+// # Concurrency
+//
+// On a socket, one goroutine reads and each operation has one of its own. They
+// take turns to send. Mutations run side by side, but submit their writes in the
+// order in which they arrived.
+package graphql

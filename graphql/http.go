@@ -1,0 +1,130 @@
+package graphql
+
+import (
+	"cmp"
+	"mime"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/vektah/gqlparser/v2/ast"
+
+	"github.com/pgfan/pgfan/errcode"
+	"github.com/pgfan/pgfan/internal/httpio"
+)
+
+// serveRequest serves one operation, as JSON or as server-sent events.
+func (h *handler) serveRequest(w http.ResponseWriter, r *http.Request) {
+	w.Header().Add("Vary", "Accept")
+	accepted := acceptable(r.Header.Values("Accept"))
+	if len(accepted) == 0 {
+		reply{w, mediaJSON}.refuse(http.StatusNotAcceptable, "Accept must allow "+mediaResponse+", "+mediaJSON+" or "+mediaEvents)
+		return
+	}
+	out := reply{w, accepted[0]}
+	request, ok := readRequest(out, r)
+	if !ok {
+		return
+	}
+
+	op, err := prepare(request)
+	switch {
+	case err != nil:
+		out.send(failure(err))
+	case op.kind == ast.Mutation && r.Method != http.MethodPost:
+		w.Header().Set("Allow", "POST")
+		out.refuse(http.StatusMethodNotAllowed, "a mutation must be sent by POST")
+	case op.kind != ast.Subscription:
+		out.send(h.execute(r.Context(), op, newWriteOrder(h.store).join(op)))
+	case slices.Contains(accepted, mediaEvents):
+		h.serveEvents(r.Context(), w, op)
+	default:
+		out.refuse(http.StatusNotAcceptable, "a subscription needs a WebSocket, or Accept: "+mediaEvents)
+	}
+}
+
+// readRequest decodes a request, or answers it with an error.
+func readRequest(out reply, r *http.Request) (decoded request, ok bool) {
+	var err error
+	switch {
+	case r.Method == http.MethodGet:
+		decoded, err = decodeURL(r.URL.RawQuery)
+	case r.Method != http.MethodPost:
+		out.w.Header().Set("Allow", "GET, POST")
+		out.refuse(http.StatusMethodNotAllowed, "the method must be GET or POST; graphql-sse's single-connection mode is not served")
+		return decoded, false
+	case !isJSON(r.Header.Get("Content-Type")): // any page can POST text or a form without a preflight
+		out.refuse(http.StatusUnsupportedMediaType, "Content-Type must be "+mediaJSON+", in UTF-8")
+		return decoded, false
+	default:
+		decoded, err = decodeBody(out.w, r)
+	}
+	if err == nil && decoded.Query == "" {
+		err = errcode.New(errcode.Invalid, "the request has no query")
+	}
+	if err != nil {
+		out.write(httpio.Status(err), failure(err))
+	}
+	return decoded, err == nil
+}
+
+func isJSON(contentType string) bool {
+	media, params, _ := mime.ParseMediaType(contentType) // a malformed one matches nothing
+	return media == mediaJSON && strings.EqualFold(cmp.Or(params["charset"], "utf-8"), "utf-8")
+}
+
+func decodeBody(w http.ResponseWriter, r *http.Request) (decoded request, err error) {
+	body, err := httpio.ReadBody(w, r, maxBodyBytes)
+	if err != nil {
+		return decoded, err
+	}
+	err = json.Unmarshal(body, &decoded)
+	return decoded, jsonError("the body", err)
+}
+
+func decodeURL(rawQuery string) (request, error) {
+	values, err := url.ParseQuery(rawQuery)
+	if err != nil {
+		return request{}, errcode.New(errcode.Invalid, "the URL's parameters are malformed: %v", err)
+	}
+	decoded := request{Query: values.Get("query"), OperationName: values.Get("operationName")}
+	object := func(name string, into *map[string]any) error {
+		return jsonError("parameter "+name, json.Unmarshal([]byte(cmp.Or(values.Get(name), "null")), into))
+	}
+	err = cmp.Or(object("variables", &decoded.Variables), object("extensions", &decoded.Extensions))
+	return decoded, err
+}
+
+// reply answers a request in the media type that it prefers.
+type reply struct {
+	w     http.ResponseWriter
+	media string
+}
+
+// send answers a well-formed request.
+func (r reply) send(outcome result) {
+	switch {
+	case r.media == mediaEvents:
+		sendOneEvent(r.w, outcome)
+	case r.media == mediaResponse && outcome.data == nil:
+		r.write(http.StatusBadRequest, outcome)
+	default:
+		r.write(http.StatusOK, outcome)
+	}
+}
+
+func (r reply) refuse(status int, cause string) {
+	r.write(status, failure(errcode.New(errcode.Invalid, "%s", cause)))
+}
+
+func (r reply) write(status int, outcome result) {
+	if r.media == mediaEvents {
+		r.media = mediaJSON
+	}
+	r.w.Header().Set("Content-Type", r.media+"; charset=utf-8")
+	r.w.Header().Set("Cache-Control", "no-store")
+	r.w.WriteHeader(status)
+	_ = httpio.Write(r.w, outcome.encode()) // a client that has left needs no answer
+}

@@ -1,0 +1,112 @@
+package graphql
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/coder/websocket"
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/pgfan/pgfan/errcode"
+	"github.com/pgfan/pgfan/internal/chunk"
+	"github.com/pgfan/pgfan/internal/wsconn"
+)
+
+const subprotocol = "graphql-transport-ws"
+
+// violation is a breach of the protocol, which closes the socket.
+type violation struct {
+	code   websocket.StatusCode
+	reason string // at most 123 bytes
+}
+
+func (v *violation) Error() string { return v.reason }
+
+// The protocol fixes these codes and reasons.
+var (
+	errUnauthorized = &violation{4401, "Unauthorized"}
+	errSubprotocol  = &violation{4406, "Subprotocol not acceptable"}
+	errInitTimeout  = &violation{4408, "Connection initialisation timeout"}
+	errSecondInit   = &violation{4429, "Too many initialisation requests"}
+)
+
+func errBadMessage(reason string) error { return &violation{4400, reason} }
+
+func errIDInUse(id string) error {
+	if len(id) > 64 {
+		id = "this id"
+	}
+	return &violation{4409, "Subscriber for " + id + " already exists"}
+}
+
+// message is one that a client sent.
+type message struct {
+	Type    string         `json:"type"`
+	ID      string         `json:"id"`
+	Payload jsontext.Value `json:"payload"`
+
+	size    int
+	request request // of a subscribe
+	refusal error   // of a subscribe, when the fault needn't cost the socket its other operations
+}
+
+// decodeMessage fails with a violation. Of an oversize message, data is the start.
+func decodeMessage(data []byte, oversize bool) (*message, error) {
+	m := &message{size: len(data)}
+	err := json.Unmarshal(data, m, chunk.LenientJSON) // what precedes an error is still filled in
+	switch {
+	case oversize && (m.Type != "subscribe" || m.ID == ""):
+		return nil, errBadMessage(fmt.Sprintf("The message is over the limit of %d bytes", wsconn.MaxMessageBytes))
+	case err != nil && !oversize:
+		return nil, errBadMessage("A message must be a JSON object whose type and id are strings")
+	case (m.Type == "subscribe" || m.Type == "complete") && (m.ID == "" || len(m.ID) > maxIDBytes):
+		return nil, errBadMessage(fmt.Sprintf("The message needs an id of 1 to %d bytes", maxIDBytes))
+	case oversize:
+		m.refusal = errcode.New(errcode.TooLarge, "the message is over the limit of %d bytes", wsconn.MaxMessageBytes)
+	case len(m.Payload) > 0 && m.Payload.Kind() != '{' && m.Payload.Kind() != 'n':
+		return nil, errBadMessage("A payload must be an object")
+	case m.Type == "subscribe":
+		return m, m.decodeRequest()
+	}
+	return m, nil
+}
+
+func (m *message) decodeRequest() error {
+	err := json.Unmarshal(m.Payload, &m.request)
+	var malformed *jsontext.SyntacticError
+	switch {
+	case len(m.Payload) > 0 && errors.As(err, &malformed):
+		// Only strict decoding minds it: a token that was cut inside a surrogate pair, say.
+		m.refusal = jsonError("the payload", err)
+	case err != nil || m.request.Query == "":
+		return errBadMessage("The payload needs a query; operationName must be a string, and variables and extensions objects")
+	}
+	return nil
+}
+
+var (
+	ackMessage  = []byte(`{"type":"connection_ack"}`)
+	pongMessage = []byte(`{"type":"pong"}`)
+)
+
+func nextMessage(id string, payload []byte) []byte { return encodeMessage(id, "next", payload) }
+func completeMessage(id string) []byte             { return encodeMessage(id, "complete", nil) }
+
+// lastMessages end an operation with a result.
+func lastMessages(id string, outcome result) [][]byte {
+	if outcome.data == nil {
+		return [][]byte{encodeMessage(id, "error", outcome.errors)}
+	}
+	return [][]byte{nextMessage(id, outcome.encode()), completeMessage(id)}
+}
+
+func encodeMessage(id, kind string, payload []byte) []byte {
+	m := slices.Grow([]byte(`{"id":`), len(id)+len(payload)+40)
+	m = append(append(append(chunk.AppendString(m, id), `,"type":"`...), kind...), '"')
+	if payload != nil {
+		m = append(append(m, `,"payload":`...), payload...)
+	}
+	return append(m, '}')
+}

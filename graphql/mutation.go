@@ -1,0 +1,83 @@
+package graphql
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/pgfan/pgfan/streams"
+)
+
+type mutationRoot struct{}
+
+// writeArgs are the arguments that append and close share.
+type writeArgs struct {
+	Stream   string
+	StreamID *seq
+	Producer *struct {
+		ID         string
+		Epoch, Seq seq
+	}
+}
+
+func (a writeArgs) write() streams.Write {
+	p := orZero(a.Producer)
+	return streams.Write{
+		Stream: a.Stream, StreamID: int64(orZero(a.StreamID)),
+		Producer: streams.Producer{ID: p.ID, Epoch: int64(p.Epoch), Seq: int64(p.Seq)},
+	}
+}
+
+type appended struct {
+	Seq, StreamID seq
+	Duplicate     bool
+}
+
+func (*mutationRoot) Append(ctx context.Context, args struct {
+	writeArgs
+	Chunks      []string
+	ContentType *string
+}) (*appended, error) {
+	w := args.write()
+	w.ContentType, w.Encoding, w.Chunks = orZero(args.ContentType), streams.Strings, make([][]byte, len(args.Chunks))
+	for i, c := range args.Chunks {
+		w.Chunks[i] = []byte(c)
+	}
+	ack, err := scopeOf(ctx).writer.commit(ctx, w)
+	if err != nil {
+		return nil, err
+	}
+	return &appended{Seq: seq(ack.Seq), StreamID: seq(ack.StreamID), Duplicate: ack.Duplicate}, nil
+}
+
+func (*mutationRoot) Create(ctx context.Context, args struct {
+	Stream      string
+	ContentType *string
+	TTLSeconds  *int32
+}) (*stream, error) {
+	return scopeOf(ctx).change(ctx, streams.Write{
+		Stream: args.Stream, Mode: streams.Create,
+		ContentType: orZero(args.ContentType), TTL: time.Duration(orZero(args.TTLSeconds)) * time.Second,
+	})
+}
+
+func (*mutationRoot) Close(ctx context.Context, args struct {
+	writeArgs
+	Status, Reason *string
+}) (*stream, error) {
+	w := args.write()
+	w.End, w.Reason = cmp.Or(statusFromEnum(orZero(args.Status)), streams.Completed), orZero(args.Reason)
+	return scopeOf(ctx).change(ctx, w)
+}
+
+// change commits a write, and returns the stream as it left it.
+func (s *scope) change(ctx context.Context, w streams.Write) (*stream, error) {
+	ack, err := s.writer.commit(ctx, w)
+	switch {
+	case err != nil:
+		return nil, err
+	case ack.Stream == nil:
+		return s.stat(ctx, w.Stream)
+	}
+	return &stream{*ack.Stream}, nil
+}

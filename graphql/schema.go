@@ -1,0 +1,79 @@
+package graphql
+
+import (
+	_ "embed" // for the schema
+	"math"
+	"strings"
+	"sync"
+	"time"
+
+	gql "github.com/graph-gophers/graphql-go"
+	"github.com/vektah/gqlparser/v2"
+	"github.com/vektah/gqlparser/v2/ast"
+
+	"github.com/pgfan/pgfan/errcode"
+	"github.com/pgfan/pgfan/streams"
+)
+
+// Schema is the text of schema.graphql.
+//
+//go:embed schema.graphql
+var Schema string
+
+// definitions is the schema as gqlparser sees it.
+var definitions = sync.OnceValue(func() *ast.Schema {
+	return gqlparser.MustLoadSchema(&ast.Source{Name: "schema.graphql", Input: Schema})
+})
+
+// seq is the scalar Seq. GraphQL's Int has only 32 bits.
+type seq int64
+
+func (seq) ImplementsGraphQLType(name string) bool { return name == "Seq" }
+
+func (s *seq) UnmarshalGraphQL(input any) error {
+	n, ok := wholeNumber(input, 0, streams.MaxSeq)
+	if !ok {
+		return errcode.New(errcode.Invalid, "a Seq is a whole number from 0 to %d", streams.MaxSeq)
+	}
+	*s = seq(n)
+	return nil
+}
+
+// wholeNumber reads a number that came as a literal or as JSON.
+func wholeNumber(input any, least, most int64) (int64, bool) {
+	switch n := input.(type) {
+	case int32:
+		return wholeNumber(int64(n), least, most)
+	case int64:
+		return n, least <= n && n <= most
+	case float64:
+		return int64(n), n == math.Trunc(n) && float64(least) <= n && n <= float64(most)
+	}
+	return 0, false
+}
+
+func statusToEnum(status streams.Status) string { return strings.ToUpper(string(status)) }
+
+func statusFromEnum(name string) streams.Status { return streams.Status(strings.ToLower(name)) }
+
+func timeOrNull(t time.Time) *gql.Time {
+	if t.IsZero() {
+		return nil
+	}
+	return &gql.Time{Time: t.UTC()}
+}
+
+func textOrNull(s string) *string {
+	if s == "" {
+		return nil
+	}
+	return &s
+}
+
+// orZero reads an optional argument.
+func orZero[T any](argument *T) (value T) {
+	if argument != nil {
+		value = *argument
+	}
+	return value
+}

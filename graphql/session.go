@@ -1,0 +1,129 @@
+package graphql
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/coder/websocket"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/pgfan/pgfan/internal/wsconn"
+)
+
+// session is one socket that speaks graphql-transport-ws.
+type session struct {
+	*handler
+	socket *wsconn.Socket
+	turn   chan struct{} // holds a value while somebody is sending
+	credit *semaphore.Weighted
+	tasks  taskList
+
+	// Only the reading goroutine uses these.
+	order       *writeOrder
+	initTimer   *time.Timer
+	initialised bool
+}
+
+func newSession(h *handler, socket *wsconn.Socket) *session {
+	return &session{
+		handler: h,
+		socket:  socket,
+		turn:    make(chan struct{}, 1),
+		credit:  semaphore.NewWeighted(socketCredit),
+		order:   newWriteOrder(h.store),
+	}
+}
+
+func (s *session) run(ctx context.Context) {
+	if s.socket.Subprotocol() != subprotocol {
+		s.expel(errSubprotocol)
+		return
+	}
+	// A read deadline would kill the socket without a close frame.
+	s.initTimer = time.AfterFunc(initTimeout, func() { s.expel(errInitTimeout) })
+	defer s.initTimer.Stop()
+
+	var restart sync.WaitGroup
+	restart.Add(1)
+	spare := context.AfterFunc(s.sockets.Stopping(), func() {
+		defer restart.Done()
+		s.tasks.drain()
+		s.socket.Close(websocket.StatusServiceRestart, "the host is restarting")
+	})
+
+	var breach *violation
+	if errors.As(s.readLoop(ctx), &breach) {
+		s.expel(breach)
+	}
+	s.socket.Abort()
+	s.tasks.drain()
+	if !spare() {
+		restart.Wait()
+	}
+}
+
+func (s *session) expel(v *violation) { s.socket.Close(v.code, v.reason) }
+
+func (s *session) readLoop(ctx context.Context) error {
+	for {
+		data, err := s.socket.Read()
+		if err != nil && !errors.Is(err, wsconn.ErrTooLarge) {
+			return err
+		}
+		m, err := decodeMessage(data, err != nil)
+		if err == nil {
+			err = s.handle(ctx, m)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func (s *session) handle(ctx context.Context, m *message) error {
+	switch m.Type {
+	case "connection_init":
+		if s.initialised {
+			return errSecondInit
+		}
+		s.initialised = true
+		s.initTimer.Stop()
+		s.send(ctx, func() [][]byte { return [][]byte{ackMessage} })
+	case "ping":
+		s.send(ctx, func() [][]byte { return [][]byte{pongMessage} })
+	case "pong":
+	case "subscribe":
+		if !s.initialised {
+			return errUnauthorized
+		}
+		if s.tasks.has(m.ID) {
+			return errIDInUse(m.ID)
+		}
+		return s.start(ctx, m)
+	case "complete":
+		s.tasks.abandon(m.ID)
+	default:
+		return errBadMessage("The type must be connection_init, ping, pong, subscribe or complete")
+	}
+	return nil
+}
+
+// send waits for its turn, unless ctx ends, and only then composes its messages.
+// So a stalled socket holds one event, however many subscriptions it has.
+func (s *session) send(ctx context.Context, compose func() [][]byte) {
+	select {
+	case s.turn <- struct{}{}:
+		defer func() { <-s.turn }()
+	case <-ctx.Done():
+		return
+	}
+	var err error
+	for _, m := range compose() {
+		err = errors.Join(err, s.socket.Send(m))
+	}
+	if err != nil || s.socket.Flush() != nil {
+		s.socket.Abort() // which ends the read loop
+	}
+}

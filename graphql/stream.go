@@ -1,0 +1,94 @@
+package graphql
+
+import (
+	"bytes"
+	"context"
+	"encoding/base64"
+
+	gql "github.com/graph-gophers/graphql-go"
+
+	"github.com/pgfan/pgfan/internal/chunk"
+	"github.com/pgfan/pgfan/streams"
+)
+
+// stream resolves a Stream.
+type stream struct{ info streams.Info }
+
+func (s *stream) Name() string         { return s.info.Name }
+func (s *stream) ID() seq              { return seq(s.info.ID) }
+func (s *stream) Seq() seq             { return seq(s.info.Seq) }
+func (s *stream) TrimmedSeq() seq      { return seq(s.info.TrimmedSeq) }
+func (s *stream) Status() string       { return statusToEnum(s.info.Status) }
+func (s *stream) Reason() *string      { return textOrNull(s.info.Reason) }
+func (s *stream) ContentType() string  { return s.info.ContentType }
+func (s *stream) CreatedAt() gql.Time  { return gql.Time{Time: s.info.CreatedAt.UTC()} }
+func (s *stream) EndedAt() *gql.Time   { return timeOrNull(s.info.EndedAt) }
+func (s *stream) ExpiresAt() *gql.Time { return timeOrNull(s.info.ExpiresAt) }
+
+func (s *stream) Chunks(ctx context.Context, args struct {
+	After *seq
+	First *int32
+}) (*chunkBatch, error) {
+	limit, err := pageSize(args.First, streams.MaxPageChunks, streams.MaxPageChunks)
+	if err != nil {
+		return nil, err
+	}
+	scope := scopeOf(ctx)
+	if err := scope.budget.begin(); err != nil {
+		return nil, err
+	}
+	page, err := scope.store.Read(ctx, streams.Cursor{Stream: s.info.Name, StreamID: s.info.ID, After: int64(orZero(args.After))}, limit)
+	if err != nil {
+		return nil, err
+	}
+	size := 0
+	for _, c := range page.Chunks {
+		size += len(c) + len(`"",`)
+	}
+	scope.budget.spend(size)
+	return &chunkBatch{page}, nil
+}
+
+// chunkBatch resolves a ChunkBatch. No method takes a context or arguments, or
+// returns an error: one that did would cost each event a goroutine per field.
+type chunkBatch struct{ page *streams.Page }
+
+func (b *chunkBatch) Stream() string      { return b.page.Stream.Name }
+func (b *chunkBatch) StreamID() seq       { return seq(b.page.Stream.ID) }
+func (b *chunkBatch) Seq() seq            { return seq(b.page.Seq) }
+func (b *chunkBatch) ContentType() string { return b.page.Stream.ContentType }
+
+func (b *chunkBatch) Chunks() []string {
+	if !b.binary() {
+		return b.page.Strings()
+	}
+	encoded := make([]string, len(b.page.Chunks))
+	for i, c := range b.page.Chunks {
+		encoded[i] = base64.StdEncoding.EncodeToString(c)
+	}
+	return encoded
+}
+
+func (b *chunkBatch) Text() string {
+	if !b.binary() {
+		return b.page.Text()
+	}
+	return base64.StdEncoding.EncodeToString(bytes.Join(b.page.Chunks, nil))
+}
+
+// Status hides the stream's end until the last chunk, so that a reader may stop at it.
+func (b *chunkBatch) Status() string {
+	if !b.page.Final() {
+		return statusToEnum(streams.Open)
+	}
+	return statusToEnum(b.page.Stream.Status)
+}
+
+func (b *chunkBatch) Reason() *string {
+	if !b.page.Final() {
+		return nil
+	}
+	return textOrNull(b.page.Stream.Reason)
+}
+
+func (b *chunkBatch) binary() bool { return chunk.KindOf(b.page.Stream.ContentType) == chunk.Binary }

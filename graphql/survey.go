@@ -1,0 +1,167 @@
+package graphql
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/vektah/gqlparser/v2/ast"
+
+	"github.com/pgfan/pgfan/errcode"
+)
+
+// shape is what an operation selects. Fields that a directive skips count too.
+type shape struct {
+	rootFields  int  // not counting __typename
+	copies      int  // the most times that aliases repeat one field under one root field
+	readsChunks bool // it selects a page of some stream
+}
+
+// typeLists are the fields of __Type that lead to more types. Nested, they make
+// an answer grow exponentially.
+var typeLists = []string{"fields", "inputFields", "interfaces", "possibleTypes"}
+
+// survey walks an operation with its fragments expanded, to apply the limits and
+// check the arguments. It passes over what the schema lacks: validation reports that.
+type survey struct {
+	document  *ast.QueryDocument
+	variables map[string]any
+
+	shape      shape
+	selections int
+	reached    map[string]bool // fragments, by name
+	paths      map[string]bool // in the answer; selections with the same path merge
+	copies     map[copyOf]int
+}
+
+type copyOf struct {
+	root  string
+	field *ast.FieldDefinition
+}
+
+// place is where a selection set is.
+type place struct {
+	parent    *ast.Definition
+	path      []string // of aliases
+	fragments []string // that are being expanded
+	typeLists int
+}
+
+func newSurvey(document *ast.QueryDocument, variables map[string]any) *survey {
+	return &survey{
+		document: document, variables: variables, shape: shape{copies: 1},
+		reached: map[string]bool{}, paths: map[string]bool{}, copies: map[copyOf]int{},
+	}
+}
+
+func (s *survey) measure(op *ast.OperationDefinition) (shape, error) {
+	schema := definitions()
+	roots := map[ast.Operation]*ast.Definition{ast.Query: schema.Query, ast.Mutation: schema.Mutation, ast.Subscription: schema.Subscription}
+	err := s.walk(op.SelectionSet, place{parent: roots[op.Operation]})
+	return s.shape, err
+}
+
+func (s *survey) walk(selections ast.SelectionSet, p place) (err error) {
+	for _, selection := range selections {
+		if s.selections++; s.selections > maxSelections {
+			return errcode.New(errcode.TooLarge, "the operation is over the limit of %d selections, with its fragments expanded", maxSelections)
+		}
+		switch selection := selection.(type) {
+		case *ast.Field:
+			err = s.field(selection, p)
+		case *ast.InlineFragment:
+			err = s.fragment(selection.SelectionSet, selection.Directives, p)
+		case *ast.FragmentSpread:
+			err = s.spread(selection, p)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *survey) spread(spread *ast.FragmentSpread, p place) error {
+	fragment := s.document.Fragments.ForName(spread.Name)
+	if fragment == nil {
+		return nil
+	}
+	if slices.Contains(p.fragments, spread.Name) {
+		return at(spread.Position, errcode.New(errcode.Invalid, "fragment %.64s spreads itself", spread.Name))
+	}
+	s.reached[spread.Name] = true
+	p.fragments = append(p.fragments, spread.Name)
+	return s.fragment(fragment.SelectionSet, spread.Directives, p)
+}
+
+// fragment keeps the parent type, which holds while the schema has no interface or union.
+func (s *survey) fragment(selections ast.SelectionSet, directives ast.DirectiveList, p place) error {
+	if err := s.checkDirectives(directives); err != nil {
+		return err
+	}
+	return s.walk(selections, p)
+}
+
+func (s *survey) field(field *ast.Field, p place) error {
+	var definition *ast.FieldDefinition // stays nil for __typename
+	if p.parent != nil {
+		definition = p.parent.Fields.ForName(field.Name)
+	}
+	p.path = append(p.path, field.Alias)
+	if slices.Contains(typeLists, field.Name) {
+		p.typeLists++
+	}
+	if err := s.count(field, definition, p); err != nil {
+		return at(field.Position, err)
+	}
+
+	p.parent = nil
+	if definition != nil {
+		if err := checkArguments(definition.Arguments, field.Arguments, s.variables); err != nil {
+			return err
+		}
+		p.parent = definitions().Types[definition.Type.Name()]
+		s.shape.readsChunks = s.shape.readsChunks || p.parent.Name == "ChunkBatch"
+	}
+	return s.fragment(field.SelectionSet, field.Directives, p)
+}
+
+func (s *survey) count(field *ast.Field, definition *ast.FieldDefinition, p place) *errcode.Error {
+	switch {
+	case len(p.path) > maxDepth:
+		return errcode.New(errcode.TooLarge, "the operation is nested deeper than the limit of %d fields", maxDepth)
+	case len(field.Alias) > maxAliasBytes:
+		return errcode.New(errcode.TooLarge, "a field's name or alias is over the limit of %d bytes", maxAliasBytes)
+	case p.typeLists > maxTypeLists:
+		return errcode.New(errcode.TooLarge, "introspection nests lists of fields or types deeper than the limit of %d", maxTypeLists)
+	}
+
+	path := strings.Join(p.path, ".")
+	if s.paths[path] {
+		return nil
+	}
+	s.paths[path] = true
+	if len(p.path) == 1 && definition != nil {
+		s.shape.rootFields++
+	}
+	// Clients add __typename everywhere, and introspection repeats fields at each level.
+	if field.Alias == "__typename" || p.parent == nil || p.parent.BuiltIn {
+		return nil
+	}
+	key := copyOf{p.path[0], definition}
+	s.copies[key]++
+	if s.shape.copies = max(s.shape.copies, s.copies[key]); s.shape.copies > maxCopies {
+		return errcode.New(errcode.TooLarge, "aliases repeat the field %s more than the limit of %d times", field.Name, maxCopies)
+	}
+	return nil
+}
+
+func (s *survey) checkDirectives(directives ast.DirectiveList) error {
+	for _, directive := range directives {
+		if definition := definitions().Directives[directive.Name]; definition != nil {
+			if err := checkArguments(definition.Arguments, directive.Arguments, s.variables); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

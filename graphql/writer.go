@@ -1,0 +1,82 @@
+package graphql
+
+import (
+	"context"
+	"sync"
+
+	"github.com/vektah/gqlparser/v2/ast"
+
+	"github.com/pgfan/pgfan/errcode"
+	"github.com/pgfan/pgfan/streams"
+)
+
+// writeOrder makes mutations submit their writes in the order in which they
+// arrived, without waiting for each other's commits. It belongs to one goroutine.
+type writeOrder struct {
+	pipeline *streams.Pipeline
+	last     <-chan struct{} // closed once the newest mutation has nothing more to submit
+}
+
+func newWriteOrder(store *streams.Store) *writeOrder {
+	nobody := make(chan struct{})
+	close(nobody)
+	return &writeOrder{pipeline: store.Pipeline(), last: nobody}
+}
+
+// join gives a mutation the next place, and then it must be executed. A query gets nil.
+func (o *writeOrder) join(op *operation) *writer {
+	if op.kind != ast.Mutation {
+		return nil
+	}
+	submitted := make(chan struct{})
+	w := &writer{pipeline: o.pipeline, turn: o.last, left: op.rootFields, pass: sync.OnceFunc(func() { close(submitted) })}
+	o.last = submitted
+	return w
+}
+
+// writer commits one mutation's writes, one after another.
+type writer struct {
+	pipeline *streams.Pipeline
+	turn     <-chan struct{}
+	pass     func() // gives the turn to the next mutation
+	left     int    // the most writes that are still to come
+	failed   error
+}
+
+func (w *writer) commit(ctx context.Context, write streams.Write) (streams.Ack, error) {
+	if w.failed != nil {
+		// graphql-go carries on, which would close a stream whose append has failed.
+		return streams.Ack{}, errcode.New(errcode.From(w.failed).Code, "this write was not tried, because an earlier one in the mutation failed")
+	}
+	ack, err := w.submitAndWait(ctx, write)
+	w.failed = err
+	return ack, err
+}
+
+func (w *writer) submitAndWait(ctx context.Context, write streams.Write) (streams.Ack, error) {
+	type outcome struct {
+		ack streams.Ack
+		err error
+	}
+	done := make(chan outcome, 1)
+	<-w.turn
+	err := w.pipeline.Submit(ctx, write, func(ack streams.Ack, err error) { done <- outcome{ack, err} })
+	if w.left--; w.left == 0 {
+		w.pass()
+	}
+	if err != nil {
+		return streams.Ack{}, err
+	}
+	select {
+	case o := <-done:
+		return o.ack, o.err
+	case <-ctx.Done():
+		return streams.Ack{}, ctx.Err()
+	}
+}
+
+// finish passes the turn on for a mutation that wrote less than it might have.
+func (w *writer) finish() {
+	<-w.turn
+	w.pass()
+}
