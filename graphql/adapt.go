@@ -7,11 +7,13 @@ import (
 
 	"github.com/vektah/gqlparser/v2/ast"
 	"github.com/vektah/gqlparser/v2/lexer"
+
+	"github.com/pgfan/pgfan/errcode"
 )
 
-// adapt rewrites the valid documents that graphql-go would refuse. It blanks text
-// out rather than removing it, so that errors still point at the right line.
-func adapt(source *ast.Source, document *ast.QueryDocument, chosen *ast.OperationDefinition, reached map[string]bool) string {
+// adapt rewrites the valid documents that graphql-go would refuse or misread. It blanks
+// text out rather than removing it, so that errors still point at the right line.
+func adapt(source *ast.Source, document *ast.QueryDocument, chosen *ast.OperationDefinition, reached map[string]bool) (string, error) {
 	text := []rune(source.Input) // positions count runes
 	if len(document.Operations) > 1 {
 		isolate(text, document, chosen, reached)
@@ -21,10 +23,19 @@ func adapt(source *ast.Source, document *ast.QueryDocument, chosen *ast.Operatio
 	for {
 		token, err := tokens.ReadToken()
 		switch {
-		case err != nil || token.Kind == lexer.EOF:
-			return string(slices.DeleteFunc(text, func(r rune) bool { return r == dropped }))
+		case err != nil:
+			return "", syntaxError(err)
+		case token.Kind == lexer.EOF:
+			return string(slices.DeleteFunc(text, func(r rune) bool { return r == dropped })), nil
+		case token.Kind == lexer.Comment:
+			continue
 		case token.Kind == lexer.Equals && previous.Kind == lexer.Bang:
 			text[previous.Pos.Start] = ' ' // it allows no default for a non-null variable
+		case (token.Kind == lexer.String || token.Kind == lexer.BlockString) && token.Pos.End < len(text) && text[token.Pos.End] == '"':
+			// The parsers disagree on where it ends, so what ran wouldn't be what was measured.
+			return "", at(&token.Pos, errcode.New(errcode.Invalid, "syntax error: a quote directly follows the end of a string"))
+		case token.Kind == lexer.BlockString:
+			unifyLineEnds(text[token.Pos.Start:token.Pos.End])
 		case token.Kind == lexer.String && strings.Contains(token.Value, "/"):
 			unescapeSlashes(text[token.Pos.Start:token.Pos.End])
 		}
@@ -63,6 +74,19 @@ func unescapeSlashes(literal []rune) {
 				literal[i] = dropped
 			}
 			i++
+		}
+	}
+}
+
+// unifyLineEnds turns CRLF and CR into LF, the one line end that graphql-go knows in a block string.
+func unifyLineEnds(literal []rune) {
+	for i := 0; i+1 < len(literal); i++ {
+		switch {
+		case literal[i] != '\r':
+		case literal[i+1] == '\n':
+			literal[i] = dropped
+		default:
+			literal[i] = '\n'
 		}
 	}
 }

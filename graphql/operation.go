@@ -54,7 +54,9 @@ func prepare(r request) (*operation, error) {
 	if op.shape, err = survey.measure(definition); err != nil {
 		return nil, err
 	}
-	op.document = adapt(source, document, definition, survey.reached)
+	if op.document, err = adapt(source, document, definition, survey.reached); err != nil {
+		return nil, err
+	}
 	return op, nil
 }
 
