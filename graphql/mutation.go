@@ -5,6 +5,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/pgfan/pgfan/errcode"
 	"github.com/pgfan/pgfan/streams"
 )
 
@@ -28,6 +29,14 @@ func (a writeArgs) write() streams.Write {
 	}
 }
 
+// refusal catches a producer that the store would take for none, and so store a retry twice.
+func (a writeArgs) refusal() error {
+	if a.Producer != nil && a.Producer.ID == "" {
+		return errcode.New(errcode.Invalid, "a producer's id must not be empty")
+	}
+	return nil
+}
+
 type appended struct {
 	Seq, StreamID seq
 	Duplicate     bool
@@ -43,7 +52,7 @@ func (*mutationRoot) Append(ctx context.Context, args struct {
 	for i, c := range args.Chunks {
 		w.Chunks[i] = []byte(c)
 	}
-	ack, err := scopeOf(ctx).writer.commit(ctx, w)
+	ack, err := scopeOf(ctx).writer.commit(ctx, w, args.refusal())
 	if err != nil {
 		return nil, err
 	}
@@ -55,10 +64,14 @@ func (*mutationRoot) Create(ctx context.Context, args struct {
 	ContentType *string
 	TTLSeconds  *int32
 }) (*stream, error) {
+	var refusal error
+	if args.TTLSeconds != nil && *args.TTLSeconds < 1 { // to the store, 0 is for ever
+		refusal = errcode.New(errcode.Invalid, "argument ttlSeconds must be at least 1")
+	}
 	return scopeOf(ctx).change(ctx, streams.Write{
 		Stream: args.Stream, Mode: streams.Create,
 		ContentType: orZero(args.ContentType), TTL: time.Duration(orZero(args.TTLSeconds)) * time.Second,
-	})
+	}, refusal)
 }
 
 func (*mutationRoot) Close(ctx context.Context, args struct {
@@ -67,12 +80,12 @@ func (*mutationRoot) Close(ctx context.Context, args struct {
 }) (*stream, error) {
 	w := args.write()
 	w.End, w.Reason = cmp.Or(statusFromEnum(orZero(args.Status)), streams.Completed), orZero(args.Reason)
-	return scopeOf(ctx).change(ctx, w)
+	return scopeOf(ctx).change(ctx, w, args.refusal())
 }
 
 // change commits a write, and returns the stream as it left it.
-func (s *scope) change(ctx context.Context, w streams.Write) (*stream, error) {
-	ack, err := s.writer.commit(ctx, w)
+func (s *scope) change(ctx context.Context, w streams.Write, refusal error) (*stream, error) {
+	ack, err := s.writer.commit(ctx, w, refusal)
 	switch {
 	case err != nil:
 		return nil, err

@@ -43,24 +43,31 @@ type writer struct {
 	failed   error
 }
 
-func (w *writer) commit(ctx context.Context, write streams.Write) (streams.Ack, error) {
+// commit stores a write. With a refusal it fails instead, in the write's place in the order.
+func (w *writer) commit(ctx context.Context, write streams.Write, refusal error) (streams.Ack, error) {
 	if w.failed != nil {
 		// graphql-go carries on, which would close a stream whose append has failed.
 		return streams.Ack{}, errcode.New(errcode.From(w.failed).Code, "this write was not tried, because an earlier one in the mutation failed")
 	}
-	ack, err := w.submitAndWait(ctx, write)
+	ack, err := w.submitAndWait(ctx, write, refusal)
 	w.failed = err
 	return ack, err
 }
 
-func (w *writer) submitAndWait(ctx context.Context, write streams.Write) (streams.Ack, error) {
+func (w *writer) submitAndWait(ctx context.Context, write streams.Write, refusal error) (streams.Ack, error) {
 	type outcome struct {
 		ack streams.Ack
 		err error
 	}
 	done := make(chan outcome, 1)
+	report := func(ack streams.Ack, err error) { done <- outcome{ack, err} }
 	<-w.turn
-	err := w.pipeline.Submit(ctx, write, func(ack streams.Ack, err error) { done <- outcome{ack, err} })
+	var err error
+	if refusal != nil {
+		err = w.pipeline.Refuse(ctx, write.Stream, refusal, report)
+	} else {
+		err = w.pipeline.Submit(ctx, write, report)
+	}
 	if w.left--; w.left == 0 {
 		w.pass()
 	}
