@@ -147,6 +147,9 @@ func (s *survey) count(field *ast.Field, definition *ast.FieldDefinition, p plac
 	if field.Alias == "__typename" || p.parent == nil || p.parent.BuiltIn {
 		return nil
 	}
+	if definition == nil && field.Name != "__typename" {
+		return nil // validation reports it
+	}
 	key := copyOf{p.path[0], definition}
 	s.copies[key]++
 	if s.shape.copies = max(s.shape.copies, s.copies[key]); s.shape.copies > maxCopies {
