@@ -35,7 +35,7 @@ func TestRepeatedReorderedAndForgedHintsMoveNoCursor(t *testing.T) {
 	for seq := 2; seq < 20; seq += 2 {
 		p.db.Exec(`select pgfan.append('s', n::text, notify => false) from generate_series($1::int, $1 + 1) n`, seq)
 		for _, hinted := range []int{seq + 1, seq, 1, seq + 1, 1 << 40, 0} {
-			p.db.Exec(`select pgfan._announce('s', $1, $2)`, hinted, hinted == 0)
+			p.db.Exec(`select pgfan._hint('stream s', $1, $2, true)`, hinted, hinted == 0)
 		}
 		p.want(s, fmt.Sprint(seq), fmt.Sprint(seq+1))
 	}
@@ -49,7 +49,7 @@ func TestAHintAheadOfItsCommitIsRetriedAndThenDropped(t *testing.T) {
 	s := p.subscribe(p.reader.Hub(), "s", 1)
 	queries := func() float64 { return p.reader.Metric("pgfan_fetch_queries_total") }
 	before := queries()
-	p.db.Exec(`select pgfan._announce('s', 2, false)`)
+	p.db.Exec(`select pgfan._hint('stream s', 2, false, true)`)
 	// The first fetch, and then a look and a fetch for each of five retries.
 	hosttest.Eventually(t, "the hint has been retried", func() bool { return queries() == before+11 })
 

@@ -70,6 +70,17 @@ create table pgfan.producers (
     primary key (stream_id, id)
 );
 
+-- Uses that couldn't move a stream's expires_at on, because its row was locked.
+create table pgfan.renewals (
+    stream_id  bigint not null,
+    expires_at timestamptz not null
+);
+create index renewals_of_stream on pgfan.renewals (stream_id, expires_at);
+
+-- Whether a stream that is past its expires_at has really expired.
+create function pgfan._unrenewed(id bigint) returns boolean language sql stable
+return not exists (select from pgfan.renewals where stream_id = id and expires_at > now());
+
 -- Streams whose runs and producers are still to be swept away.
 create table pgfan.deleted_streams (
     id          bigint primary key,
@@ -79,7 +90,8 @@ create table pgfan.deleted_streams (
 -- A stream together with what its newest run says about it. One that has
 -- expired shows as its deletion will leave it, however soon that comes.
 create view pgfan._stream_heads as
-select s.id, s.name, s.content_type, case when s.expires_at <= now() then 'deleted' else s.status end as status,
+select s.id, s.name, s.content_type,
+       case when s.expires_at <= now() and pgfan._unrenewed(s.id) then 'deleted' else s.status end as status,
        s.reason, s.created_at, s.ended_at, s.ttl, s.expires_at, s.trimmed_seq, s.fork,
        coalesce(r.first_seq + r.chunk_count - 1, 0) as head, greatest(r.created_at, s.created_at) as written_at,
        r.partial, r.producer_id, r.producer_epoch, r.producer_seq, r.writer_seq
@@ -87,5 +99,5 @@ from pgfan.streams s
 left join lateral (
     select * from pgfan.runs where stream_id = s.id order by first_seq desc limit 1
 ) r on true
-where s.expires_at is null or s.expires_at > now()
+where s.expires_at is null or s.expires_at > now() or not pgfan._unrenewed(s.id)
    or (select true from pgfan.streams f where f.forked_from = s.id limit 1);

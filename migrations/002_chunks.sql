@@ -4,7 +4,7 @@ create function pgfan._fail(code text, cause text) returns void language plpgsql
 begin
     raise exception '%: %; retrying won''t help', code, cause using errcode = case code
         when 'invalid' then 'PF001' when 'not_found' then 'PF002' when 'closed' then 'PF003'
-        when 'conflict' then 'PF004' when 'gone' then 'PF006' when 'too_large' then 'PF007' end;
+        when 'conflict' then 'PF004' when 'fenced' then 'PF005' when 'gone' then 'PF006' when 'too_large' then 'PF007' end;
 end $$;
 
 create function pgfan._check_name(name text) returns void language plpgsql as $$
@@ -33,14 +33,14 @@ begin
     end if;
 end $$;
 
-create function pgfan._check_json(chunk bytea) returns void language plpgsql as $$
+create function pgfan._check_json(what text, bytes bytea) returns void language plpgsql as $$
 declare
     detail text;
 begin
-    perform convert_from(chunk, 'UTF8')::json;
+    perform convert_from(bytes, 'UTF8')::json;
 exception when data_exception then
     get stacked diagnostics detail = pg_exception_detail;
-    perform pgfan._fail('invalid', format('the chunk is not valid JSON (%s)', coalesce(nullif(left(detail, 200), ''), sqlerrm)));
+    perform pgfan._fail('invalid', format('%s is not valid JSON (%s)', what, coalesce(nullif(left(detail, 200), ''), sqlerrm)));
 end $$;
 
 -- A chunk after its length in LEB128.

@@ -1,11 +1,21 @@
 -- append, close and read, for callers in any language, in their own transaction.
 
--- Sends a hint in the notifier's format. It takes PostgreSQL's commit lock.
-create function pgfan._announce(stream text, seq bigint, changed boolean) returns void language plpgsql as $$
+-- Slots belong to the whole cluster, so the name has the database in it.
+create function pgfan._slot_name() returns text language sql stable
+return (select '@channel@_' || oid from pg_database where datname = current_database());
+
+-- Sends a hint in the notifier's format: through the WAL while a host reads it,
+-- and otherwise, if notify allows, by a NOTIFY, which takes PostgreSQL's commit lock.
+create function pgfan._hint(topic text, seq bigint, changed boolean, notify boolean) returns void language plpgsql as $$
+declare
+    payload constant text := format('1 0 %s:%s%s',
+        encode(substr(sha256(convert_to(topic, 'UTF8')), 1, 8), 'hex'), to_hex(seq), case when changed then '!' end);
 begin
-    perform pg_notify('@channel@', format('1 0 %s:%s%s',
-        encode(substr(sha256(convert_to('stream ' || stream, 'UTF8')), 1, 8), 'hex'),
-        to_hex(seq), case when changed then '!' end));
+    if exists (select from pg_replication_slots where active and starts_with(slot_name, '@channel@') and database = current_database()) then
+        perform pg_logical_emit_message(true, '@channel@', payload);
+    elsif notify is not false then
+        perform pg_notify('@channel@', payload);
+    end if;
 end $$;
 
 -- Frees the names at once, except those of streams that have forks. The runs go
@@ -13,6 +23,7 @@ end $$;
 create function pgfan._delete_streams(locked_ids bigint[]) returns void
 language plpgsql set enable_seqscan = off set jit = off as $$
 begin
+    perform from pgfan.streams where id = any (locked_ids) for update; -- which waits for a fork that is committing
     insert into pgfan.deleted_streams
     select id, forked_from from pgfan.streams where id = any (locked_ids) and status <> 'deleted';
     delete from pgfan.streams s where id = any (locked_ids) and status <> 'deleted'
@@ -31,10 +42,17 @@ return clock_timestamp() + ttl + least(greatest(ttl / 10, '100 ms'), '1 min');
 create function pgfan._renew(ids bigint[], ahead interval default '0') returns void
 language plpgsql set enable_seqscan = off set jit = off as $$
 begin
-    update pgfan.streams set expires_at = pgfan._deadline(ttl) + ahead where id = any (array(
-        select id from pgfan.streams
-        where id = any (ids) and expires_at - now() > '0' and expires_at < clock_timestamp() + ttl + ahead
-        for no key update skip locked));
+    with due as (
+        select id, ttl from pgfan.streams
+        where id = any (ids) and expires_at < clock_timestamp() + ttl + ahead and (expires_at - now() > '0' or not pgfan._unrenewed(id))
+    ), renewed as (
+        update pgfan.streams set expires_at = greatest(expires_at, pgfan._deadline(ttl) + ahead) where id = any (array(
+            select id from pgfan.streams where id = any (array(select id from due)) and ttl is not null for no key update skip locked))
+        returning id)
+    insert into pgfan.renewals
+    select id, pgfan._deadline(ttl) + ahead from due
+    where id not in (select id from renewed)
+      and not exists (select from pgfan.renewals where stream_id = due.id and expires_at >= clock_timestamp() + ttl + ahead);
 end $$;
 
 -- Locks a stream, waiting if need be. A missing one is created as create_as,
@@ -46,7 +64,7 @@ declare
 begin
     created := false;
     loop
-        select id, expires_at <= now() into stream_id, expired from pgfan.streams where name = stream for no key update;
+        select id, expires_at <= now() and pgfan._unrenewed(id) into stream_id, expired from pgfan.streams where name = stream for no key update;
         if expired then
             perform pgfan._delete_streams(array[stream_id]);
             continue;
@@ -114,7 +132,7 @@ begin
     elsif pgfan._media_type(wanted_type) <> media then
         perform pgfan._fail('conflict', format('stream %s is %s, not %s', to_json(stream), s.content_type, wanted_type));
     elsif media = 'application/json' then
-        perform pgfan._check_json(chunk);
+        perform pgfan._check_json('the chunk', chunk);
     end if;
 
     insert into pgfan.runs (stream_id, first_seq, chunk_count, chunks, lead, partial,
@@ -131,9 +149,7 @@ begin
     if s.ttl is not null then
         perform pgfan._renew(array[s.id]);
     end if;
-    if notify is not false then
-        perform pgfan._announce(stream, s.head + 1, locked.created);
-    end if;
+    perform pgfan._hint('stream ' || stream, s.head + 1, locked.created, notify);
     return s.head + 1;
 end $$;
 
@@ -177,9 +193,7 @@ begin
     select * into s from pgfan._stream_heads h where h.id = locked_id;
     if s.status = 'open' then
         perform pgfan._end_stream(locked_id, status, reason);
-        if notify is not false then
-            perform pgfan._announce(stream, s.head, true);
-        end if;
+        perform pgfan._hint('stream ' || stream, s.head, true, notify);
     elsif s.status <> status then
         perform pgfan._require_open(s);
     end if;

@@ -44,7 +44,7 @@ begin
         from unnest(names, create_as) u (name, content_type), pgfan._lock_stream(u.name, u.content_type) l;
         perform pgfan._require_fresh_snapshot(id) from unnest(ids) id;
     else
-        select array_agg(s.id), array_agg(s.id) filter (where s.expires_at <= now()) into ids, expired
+        select array_agg(s.id), array_agg(s.id) filter (where s.expires_at <= now() and pgfan._unrenewed(s.id)) into ids, expired
         from unnest(names) u (name),
             lateral (select id, expires_at from pgfan.streams where name = u.name for no key update skip locked) s;
         if expired is not null then
@@ -105,7 +105,7 @@ begin
     end if;
     select array_agg(id), array_agg(id) filter (where expires_at < clock_timestamp() + ttl) into accepted, aging from (
         select id, ttl, expires_at from pgfan.streams
-        where id = any (stream_ids) and status = 'open' and (expires_at <= now()) is not true
+        where id = any (stream_ids) and status = 'open' and (expires_at <= now() and pgfan._unrenewed(id)) is not true
             and (trimmed_seq = 0 or trimmed_seq < first_seqs[array_position(stream_ids, id)])
         for no key update skip locked) locked;
     if aging is not null then
@@ -143,7 +143,7 @@ begin
 end $$;
 
 -- Creates a stream with a copy of another's chunks up to a seq, and returns its
--- id, or null if the name is taken. The source needs no lock: one snapshot sees it whole.
+-- id, or null if the name is taken. One snapshot sees the source whole.
 create function pgfan._fork(stream text, content_type text, source_id bigint, through bigint, origin jsonb) returns bigint
 language plpgsql as $$
 declare
@@ -167,8 +167,12 @@ begin
         where r.stream_id = source.id and r.first_seq <= through)
     update pgfan.streams set forked_from = source_id, fork = origin, trimmed_seq = source.trimmed_seq
     from source where streams.id = target.stream_id;
+    if found then
+        -- Appends don't mind this lock. A deletion waits for it, and so sees the fork.
+        perform from pgfan.streams where id = source_id and status <> 'deleted' for key share;
+    end if;
     if not found then
-        perform pgfan._fail('gone', 'the source was deleted or trimmed meanwhile');
+        perform pgfan._fail('gone', 'the source was deleted or trimmed while it was being forked');
     end if;
     return target.stream_id;
 end $$;

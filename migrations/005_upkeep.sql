@@ -8,8 +8,10 @@ language plpgsql as $$
 declare
     ids bigint[];
 begin
+    delete from pgfan.renewals where ctid = any (array(
+        select ctid from pgfan.renewals where expires_at <= now() order by stream_id limit max_streams for update skip locked));
     with expired as (
-        select id, name from pgfan.streams where expires_at <= now()
+        select id, name from pgfan.streams where expires_at <= now() and pgfan._unrenewed(id)
         order by expires_at limit max_streams for update skip locked
     ), ended as (
         select id, name from pgfan.streams where ended_at < now() - ended_for and expires_at is null

@@ -52,6 +52,9 @@ func encode(sender string, hints map[Topic]Hint) []string {
 	return append(payloads, string(payload))
 }
 
+// Parse returns what it understands of a payload.
+func Parse(payload string) []Hint { return decode(nil, payload, "") }
+
 // decode appends to hints what it understands of a payload from anyone but self.
 func decode(hints []Hint, payload, self string) []Hint {
 	version, rest, _ := strings.Cut(payload, " ")

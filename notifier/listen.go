@@ -7,6 +7,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/pgfan/pgfan/internal/database"
 	"github.com/pgfan/pgfan/internal/wake"
 )
 
@@ -23,7 +24,7 @@ func (n *Notifier) listen(ctx context.Context) {
 			}
 			retry.Reset()
 			err = n.receive(ctx, conn)
-			hangUp(ctx, conn)
+			database.HangUp(ctx, conn)
 		}
 		if ctx.Err() != nil {
 			return
@@ -44,7 +45,7 @@ func (n *Notifier) connect(ctx context.Context) (*pgx.Conn, error) {
 		return nil, err
 	}
 	if _, err := conn.Exec(ctx, "set application_name = 'pgfan listener'; listen "+n.channel); err != nil {
-		hangUp(ctx, conn)
+		database.HangUp(ctx, conn)
 		return nil, err
 	}
 	return conn, nil
@@ -54,18 +55,7 @@ func (n *Notifier) dial(ctx context.Context) (*pgx.Conn, error) {
 	if n.config.ListenConfig != nil {
 		return pgx.ConnectConfig(ctx, n.config.ListenConfig)
 	}
-	// Going through the pool runs its hooks, which may supply a credential.
-	pooled, err := n.pool.Acquire(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return pooled.Hijack(), nil
-}
-
-func hangUp(ctx context.Context, conn *pgx.Conn) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
-	defer cancel()
-	_ = conn.Close(ctx) // the socket closes whether or not the goodbye arrives
+	return database.Take(ctx, n.pool)
 }
 
 // receive passes on hints until the connection fails. A connection that was

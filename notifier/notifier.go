@@ -92,6 +92,12 @@ func (n *Notifier) Register(r Receiver) {
 	n.receivers = append(n.receivers, r)
 }
 
+// Relay hands hints to this host's receivers, and queues them for the others.
+func (n *Notifier) Relay(hints ...Hint) {
+	n.eachReceiver(func(r Receiver) { r.Hinted(hints) })
+	n.Notify(hints...)
+}
+
 // Run flushes and listens until ctx ends, then flushes once more. It rides out
 // database failures, and returns nil.
 func (n *Notifier) Run(ctx context.Context) error {

@@ -4,9 +4,9 @@ import (
 	"context"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/pgfan/pgfan/errcode"
+	"github.com/pgfan/pgfan/internal/database"
 	"github.com/pgfan/pgfan/internal/feed"
 )
 
@@ -20,51 +20,14 @@ type lockMode struct {
 }
 
 var (
-	skipHeld    = lockMode{timeout: "2s"}
+	skipHeld    = lockMode{timeout: database.LockTimeout}
 	waitForHeld = lockMode{wait: true, retryCreates: true, timeout: "100ms"}
 )
-
-// The pool may be the application's, with other defaults. An ack promises a
-// durable commit, and a host that vanishes must not keep its streams locked.
-const (
-	beginSQL    = `begin isolation level read committed`
-	settingsSQL = `select set_config('lock_timeout', $1::text, true),
-		set_config('idle_in_transaction_session_timeout', '5s', true),
-		case when current_setting('synchronous_commit') = 'off' then set_config('synchronous_commit', 'on', true) end`
-)
-
-func begin(mode lockMode) *pgx.Batch {
-	b := new(pgx.Batch)
-	b.Queue(beginSQL)
-	b.Queue(settingsSQL, mode.timeout)
-	return b
-}
-
-// release keeps a connection whose transaction has failed: the pool would close it.
-func release(ctx context.Context, conn *pgxpool.Conn) {
-	if conn.Conn().PgConn().TxStatus() != 'I' {
-		_, _ = conn.Exec(ctx, "rollback") // if this fails too, closing is right
-	}
-	conn.Release()
-}
-
-// inTransaction runs what queue adds as a batch is run, in one round trip.
-func (s *Store) inTransaction(ctx context.Context, queue func(*pgx.Batch)) error {
-	conn, err := s.pool.Acquire(ctx)
-	if err != nil {
-		return err
-	}
-	defer release(ctx, conn)
-	b := begin(skipHeld)
-	queue(b)
-	b.Queue("commit")
-	return conn.SendBatch(ctx, b).Close()
-}
 
 // commit gives every entry a verdict, and announces what it wrote. It isn't
 // cancelled with ctx: that would only make the outcome unknown.
 func (s *Store) commit(ctx context.Context, entries []*entry, mode lockMode) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), databaseTimeout)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), database.Timeout)
 	defer cancel()
 	for attempt := 1; ; attempt++ {
 		maybeCommitted, err := s.transact(ctx, entries, mode)
@@ -78,8 +41,8 @@ func (s *Store) commit(ctx context.Context, entries []*entry, mode lockMode) {
 		switch {
 		case maybeCommitted:
 			s.announceUnknown(entries)
-			s.failAll(entries, errDatabase(err, errcode.RetryIdempotent))
-		case sqlState(err) == lockNotAvailable:
+			s.failAll(entries, database.Unavailable(err, errcode.RetryIdempotent))
+		case database.State(err) == database.LockNotAvailable:
 			for _, e := range entries {
 				e.verdict = held
 			}
@@ -89,7 +52,7 @@ func (s *Store) commit(ctx context.Context, entries []*entry, mode lockMode) {
 		case attempt < commitAttempts && ctx.Err() == nil:
 			continue
 		default:
-			s.failAll(entries, errDatabase(err, errcode.RetrySafe))
+			s.failAll(entries, database.Unavailable(err, errcode.RetrySafe))
 		}
 		return
 	}
@@ -101,9 +64,9 @@ func (s *Store) transact(ctx context.Context, entries []*entry, mode lockMode) (
 	if err != nil {
 		return false, err
 	}
-	defer release(ctx, conn)
+	defer database.Release(ctx, conn)
 
-	b := begin(mode)
+	b := database.Begin(mode.timeout)
 	var unread []*entry
 	for _, e := range entries {
 		if e.verdict = decided; !e.planFromCache() {
@@ -119,7 +82,7 @@ func (s *Store) transact(ctx context.Context, entries []*entry, mode lockMode) (
 	s.queueWrites(b, entries, s.collidedLately())
 	b.Queue("commit")
 	err = conn.SendBatch(ctx, b).Close()
-	return err != nil && !rolledBack(err), err
+	return err != nil && !database.RolledBack(err), err
 }
 
 func (s *Store) committed(entries []*entry) {

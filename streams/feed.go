@@ -8,6 +8,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/pgfan/pgfan/internal/chunk"
+	"github.com/pgfan/pgfan/internal/database"
 	"github.com/pgfan/pgfan/internal/feed"
 	"github.com/pgfan/pgfan/notifier"
 )
@@ -28,7 +29,7 @@ func (s source) Observe(observer func([]feed.Commit)) {
 }
 
 func (s source) ReadTails(ctx context.Context, tails feed.Tails, each func(int, chunk.Run)) error {
-	ctx, cancel := context.WithTimeout(ctx, databaseTimeout)
+	ctx, cancel := context.WithTimeout(ctx, database.Timeout)
 	defer cancel()
 	var n int64
 	var count int32
@@ -43,9 +44,7 @@ func (s source) ReadTails(ctx context.Context, tails feed.Tails, each func(int, 
 }
 
 func (s source) Renew(ctx context.Context, streamIDs []int64, ahead time.Duration) error {
-	ctx, cancel := context.WithTimeout(ctx, databaseTimeout)
-	defer cancel()
-	return s.inTransaction(ctx, func(b *pgx.Batch) { b.Queue(s.sql.renew, streamIDs, ahead) })
+	return database.Transact(ctx, s.pool, func(b *pgx.Batch) { b.Queue(s.sql.renew, streamIDs, ahead) })
 }
 
 // publish tells the other hosts, and this one's hub, what has been committed.

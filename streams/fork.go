@@ -12,6 +12,7 @@ import (
 
 	"github.com/pgfan/pgfan/errcode"
 	"github.com/pgfan/pgfan/internal/chunk"
+	"github.com/pgfan/pgfan/internal/database"
 	"github.com/pgfan/pgfan/internal/feed"
 )
 
@@ -161,37 +162,36 @@ func (s *Store) commitFork(ctx context.Context, r *request, through int64) (Ack,
 		if err != nil {
 			return err
 		}
-		defer release(ctx, conn)
+		defer database.Release(ctx, conn)
 		last, err := s.prepareFork(ctx, conn, &e, through)
 		if err != nil || r.err != nil {
 			return err
 		}
 		last.Queue("commit")
-		if err = conn.SendBatch(ctx, last).Close(); !rolledBack(err) {
+		if err = conn.SendBatch(ctx, last).Close(); !database.RolledBack(err) {
 			retry = errcode.RetryIdempotent
 			s.publish([]feed.Commit{e.hint()})
 		}
 		return err
 	})
-	switch failure, _ := errors.AsType[*errcode.Error](err); {
-	case sqlState(err) == raisedGone:
-		return Ack{}, errcode.New(errcode.Gone, "the source was deleted or trimmed while it was being forked")
-	case failure != nil:
-		failure.Retry = retry
-		return Ack{}, failure
+	if errors.Is(err, errcode.Unavailable) {
+		err = database.Explain(errors.Unwrap(err), retry)
+	}
+	if err != nil {
+		return Ack{}, err
 	}
 	return r.ack, r.err
 }
 
 // prepareFork copies the source, plans the request, and returns its writes.
-func (s *Store) prepareFork(ctx context.Context, db batcher, e *entry, through int64) (*pgx.Batch, error) {
+func (s *Store) prepareFork(ctx context.Context, db database.Batcher, e *entry, through int64) (*pgx.Batch, error) {
 	r := e.requests[0]
 	origin, err := json.Marshal(r.fork)
 	if err != nil {
 		return nil, err
 	}
 	var created bool
-	b := begin(skipHeld)
+	b := database.Begin(database.LockTimeout)
 	b.Queue(s.sql.fork, r.Stream, r.ContentType, r.fork.SourceID, through, string(origin)).
 		QueryRow(func(row pgx.Row) error { return row.Scan(&created) })
 	if err := db.SendBatch(ctx, b).Close(); err != nil {

@@ -116,3 +116,18 @@ func TestADeletedSourceIsGoneEverywhereUntilItsForksAre(t *testing.T) {
 	must(t, f.Delete(f.ctx, "right"))
 	f.waitForNames()
 }
+
+func TestAForkThatRacesADeletionKeepsTheNameTaken(t *testing.T) {
+	f := setUp(t)
+	id := f.write(streams.Write{Stream: "source", Chunks: chunks("a")}).StreamID
+	fork := f.db.Begin(fmt.Sprintf(`select pgfan._fork('fork', 'text/plain', %d, 1, '{}')`, id))
+	deleted := make(chan error, 1)
+	go func() { deleted <- f.Delete(f.ctx, "source") }()
+	hosttest.Eventually(t, "the deletion waits", func() bool {
+		return f.db.Int(`select count(*) from pg_stat_activity where $1 = any (pg_blocking_pids(pid))`, fork.Conn().PgConn().PID()) > 0
+	})
+	must(t, fork.Commit(f.ctx))
+	must(t, <-deleted)
+	_, err := f.Stat(f.ctx, "source")
+	wantCode(t, err, errcode.Gone)
+}

@@ -8,6 +8,8 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
 	"github.com/jackc/pgx/v5/pgtype/zeronull"
+
+	"github.com/pgfan/pgfan/internal/database"
 )
 
 // collisionMemory is how long one collision makes batches expect more.
@@ -59,7 +61,7 @@ func (s *Store) queueWrites(b *pgx.Batch, entries []*entry, expectCollisions boo
 		b.Queue(s.sql.end, endedIDs, statuses, reason)
 	}
 	for _, p := range expiring { // last, since the date may have passed already
-		b.Queue(s.sql.setExpiry, p.ID, orNull(p.TTL), zeronull.Timestamptz(p.ExpiresAt))
+		b.Queue(s.sql.setExpiry, p.ID, database.OrNull(p.TTL), zeronull.Timestamptz(p.ExpiresAt))
 	}
 	if len(deletedIDs) > 0 {
 		b.Queue(s.sql.delete, deletedIDs)

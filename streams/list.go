@@ -7,6 +7,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/pgfan/pgfan/errcode"
+	"github.com/pgfan/pgfan/internal/database"
 )
 
 // MaxListStreams is the most streams that one List returns.
@@ -36,11 +37,11 @@ func (s *Store) StatAll(ctx context.Context, streams []string) ([]Info, error) {
 		}
 	}
 	// The hub depends on this, so it doesn't queue behind pages.
-	ctx, cancel := context.WithTimeout(ctx, databaseTimeout)
+	ctx, cancel := context.WithTimeout(ctx, database.Timeout)
 	defer cancel()
 	infos := make([]Info, len(streams))
 	if err := s.inspect(ctx, streams, func(i int, found Info) { infos[i] = found }); err != nil {
-		return nil, errDatabase(err, errcode.RetrySafe)
+		return nil, database.Unavailable(err, errcode.RetrySafe)
 	}
 	return infos, nil
 }
@@ -68,7 +69,7 @@ type ListOptions struct {
 
 // List returns streams in the byte order of their names.
 func (s *Store) List(ctx context.Context, options ListOptions) ([]Info, error) {
-	if !storableText(options.Prefix) || !storableText(options.After) || options.Limit < 0 {
+	if !database.Storable(options.Prefix) || !database.Storable(options.After) || options.Limit < 0 {
 		return nil, errcode.New(errcode.Invalid, "prefix and after must be UTF-8 without NUL, and the limit must not be negative")
 	}
 	if options.Limit == 0 || options.Limit > MaxListStreams {

@@ -7,17 +7,13 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/pgfan/pgfan/internal/chunk"
+	"github.com/pgfan/pgfan/internal/database"
 )
-
-// batcher is a connection or a transaction.
-type batcher interface {
-	SendBatch(ctx context.Context, b *pgx.Batch) pgx.BatchResults
-}
 
 // lockAndPlan sends b followed by the statements that lock and read each
 // entry's stream, and then plans its requests. Unless the mode waits, a stream that
 // another transaction holds gets the verdict held.
-func (s *Store) lockAndPlan(ctx context.Context, db batcher, b *pgx.Batch, entries []*entry, mode lockMode) error {
+func (s *Store) lockAndPlan(ctx context.Context, db database.Batcher, b *pgx.Batch, entries []*entry, mode lockMode) error {
 	names := make([]string, len(entries))
 	createAs := make([]pgtype.Text, len(entries))
 	retried := make([]bool, len(entries))

@@ -9,6 +9,7 @@ import (
 
 	"github.com/pgfan/pgfan/errcode"
 	"github.com/pgfan/pgfan/internal/chunk"
+	"github.com/pgfan/pgfan/internal/database"
 )
 
 const (
@@ -114,17 +115,17 @@ func capBytes(chunks [][]byte) [][]byte {
 
 // reading runs a query within the readers' share of the pool.
 func (s *Store) reading(ctx context.Context, query func(context.Context) error) error {
-	bounded, cancel := context.WithTimeout(ctx, databaseTimeout)
+	bounded, cancel := context.WithTimeout(ctx, database.Timeout)
 	defer cancel()
 	if err := s.readers.Acquire(bounded, 1); err != nil {
 		if ctx.Err() != nil {
-			return errDatabase(err, errcode.RetrySafe)
+			return database.Unavailable(err, errcode.RetrySafe)
 		}
 		return errcode.New(errcode.Overloaded, "too many reads are waiting for the database")
 	}
 	defer s.readers.Release(1)
 	if err := query(bounded); err != nil {
-		return errDatabase(err, errcode.RetrySafe)
+		return database.Unavailable(err, errcode.RetrySafe)
 	}
 	return nil
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/pgfan/pgfan/errcode"
 	"github.com/pgfan/pgfan/internal/chunk"
+	"github.com/pgfan/pgfan/internal/database"
 	"github.com/pgfan/pgfan/internal/wake"
 )
 
@@ -117,7 +118,7 @@ func (s *Store) submit(ctx context.Context, r *request) error {
 // reserve waits until the store is running and has room for size more bytes.
 func (s *Store) reserve(ctx context.Context, size int64) error {
 	if err := ctx.Err(); err != nil {
-		return errDatabase(err, errcode.RetrySafe)
+		return database.Unavailable(err, errcode.RetrySafe)
 	}
 	if !s.running.Load() || !s.room.TryAcquire(size) {
 		ctx, cancel := context.WithTimeout(ctx, s.config.WaitTimeout)

@@ -16,6 +16,7 @@ func (f *fixture) age(interval string) {
 		lock table pgfan.streams, pgfan.runs in exclusive mode;
 		update pgfan.streams set created_at = created_at - '` + interval + `'::interval,
 			ended_at = ended_at - '` + interval + `'::interval, expires_at = expires_at - '` + interval + `'::interval;
+		update pgfan.renewals set expires_at = expires_at - '` + interval + `'::interval;
 		update pgfan.runs set created_at = created_at - '` + interval + `'::interval;
 		commit`)
 }
@@ -59,6 +60,28 @@ func TestEveryUseButStatRenewsATTL(t *testing.T) {
 	f.age("22 min")
 	f.waitForNames()
 	hosttest.Eventually(t, "their runs are gone", func() bool { return f.db.Int(`select count(*) from pgfan.runs`) == 0 })
+}
+
+func TestAReadRenewsAStreamThatIsLocked(t *testing.T) {
+	f := setUp(t)
+	f.write(streams.Write{Stream: "s", TTL: time.Hour, Chunks: chunks("x")})
+	f.write(streams.Write{Stream: "unread", TTL: time.Hour, Chunks: chunks("x")})
+	f.age("40 min")
+	release := f.hold("s")
+	for range 3 {
+		_, err := f.Read(f.ctx, streams.Cursor{Stream: "s"}, 1)
+		must(t, err)
+	}
+	release()
+	if n := f.db.Int(`select count(*) from pgfan.renewals`); n != 1 {
+		t.Errorf("three reads left %d renewals", n)
+	}
+	f.age("40 min")
+	f.waitForNames("s")
+	f.wantStored("s", "x")
+	f.age("22 min")
+	f.waitForNames()
+	hosttest.Eventually(t, "the renewal is removed", func() bool { return f.db.Int(`select count(*) from pgfan.renewals`) == 0 })
 }
 
 func TestSteadyAppendsSeldomRenew(t *testing.T) {

@@ -1,9 +1,6 @@
 package streams
 
 import (
-	"time"
-
-	"github.com/jackc/pgx/v5/pgtype"
 	"github.com/jackc/pgx/v5/pgtype/zeronull"
 
 	"github.com/pgfan/pgfan/internal/schema"
@@ -29,11 +26,6 @@ func (i *Info) scanTargets(more ...any) []any {
 	}, more...)
 }
 
-// orNull makes a zero duration SQL's null, which every comparison fails.
-func orNull(d time.Duration) pgtype.Interval {
-	return pgtype.Interval{Microseconds: d.Microseconds(), Valid: d > 0}
-}
-
 func newStatements(in schema.Name) statements {
 	return statements{
 		lock: in.SQL(`select ` + infoColumns + `, n, locked, created, server_start,
@@ -50,7 +42,7 @@ func newStatements(in schema.Name) statements {
 		setExpiry: in.SQL(`select pgfan._set_expiry($1::bigint, $2::interval, $3::timestamptz)`),
 		fork:      in.SQL(`select pgfan._fork($1::text, $2::text, $3::bigint, $4::bigint, $5::text::jsonb) is not null`),
 		renew:     in.SQL(`select pgfan._renew($1::bigint[], $2::interval)`),
-		announce:  in.SQL(`select pgfan._announce($1::text, $2::bigint, $3::boolean)`),
+		announce:  in.SQL(`select pgfan._hint('stream ' || $1::text, $2::bigint, $3::boolean, true)`),
 
 		inspect:  in.SQL(`select ` + infoColumns + `, n from pgfan._inspect($1::text[])`),
 		list:     in.SQL(`select ` + infoColumns + ` from pgfan._list($1::text, $2::text, $3::integer) stream`),

@@ -50,6 +50,16 @@ func startForBenchmark(b *testing.B) (*hosttest.DB, *streams.Store) {
 	return db, store
 }
 
+func TestAnEndedStreamsRowsHoldLessThanItsText(t *testing.T) {
+	f := setUp(t)
+	tokens := proseTokens(t)[:2000]
+	insertRowPerToken(f.db, "s", tokens, len(tokens))
+	endAndCompact(f.db)
+	if stored, text := f.db.Int(`select sum(pg_column_size(chunks)) + 100 * count(*) from pgfan.runs`), len(slices.Concat(tokens...)); stored > int64(text) {
+		t.Errorf("%d bytes of text take %d", text, stored)
+	}
+}
+
 // BenchmarkBytesPerToken counts every table and index of the schema. It writes
 // in rounds with a plain VACUUM between them, as autovacuum would.
 func BenchmarkBytesPerToken(b *testing.B) {

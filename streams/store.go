@@ -17,11 +17,9 @@ import (
 
 	"github.com/pgfan/pgfan/internal/feed"
 	"github.com/pgfan/pgfan/internal/schema"
+	"github.com/pgfan/pgfan/internal/txwatch"
 	"github.com/pgfan/pgfan/notifier"
 )
-
-// databaseTimeout bounds one batch or one read, with the wait for a connection.
-const databaseTimeout = 10 * time.Second
 
 // Config configures a Store. The zero value is ready to use.
 type Config struct {
@@ -68,7 +66,7 @@ type Store struct {
 
 	started   chan struct{}
 	running   atomic.Bool
-	watcher   *txWatcher
+	watcher   *txwatch.Watcher[feed.Commit]
 	observers atomic.Pointer[[]func([]feed.Commit)]
 }
 
@@ -104,7 +102,7 @@ func New(pool *pgxpool.Pool, config Config) (*Store, error) {
 		started:    make(chan struct{}),
 	}
 	s.metrics = newMetrics(config.Metrics, &s.queued)
-	s.watcher = newTxWatcher(s)
+	s.watcher = txwatch.New(pool, s.publish)
 	s.observers.Store(new([]func([]feed.Commit)))
 	for range config.Lanes {
 		s.lanes = append(s.lanes, newLane(s))
@@ -122,7 +120,9 @@ func (s *Store) Run(ctx context.Context) error {
 	for _, l := range s.lanes {
 		wg.Go(func() { l.run(ctx) })
 	}
-	wg.Go(func() { s.watcher.run(ctx) })
+	if s.config.Notifier != nil {
+		wg.Go(func() { s.watcher.Run(ctx) })
+	}
 	wg.Go(func() { s.keepUp(ctx) })
 	wg.Go(func() { s.ageOpenStreams(ctx) })
 	close(s.started)

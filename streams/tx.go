@@ -6,6 +6,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/pgfan/pgfan/errcode"
+	"github.com/pgfan/pgfan/internal/database"
 )
 
 // WriteTx does w inside tx, so that a rollback leaves nothing behind. The Ack
@@ -51,7 +52,7 @@ func (s *Store) applyIn(ctx context.Context, tx pgx.Tx, r *request) (Ack, error)
 	entries := []*entry{&e}
 	e.requests = []*request{r}
 	if err := s.lockAndPlan(ctx, tx, new(pgx.Batch), entries, waitForHeld); err != nil {
-		return Ack{}, errDatabase(err, errcode.RetrySafe)
+		return Ack{}, database.Unavailable(err, errcode.RetrySafe)
 	}
 	if r.err != nil {
 		return Ack{}, r.err
@@ -62,20 +63,11 @@ func (s *Store) applyIn(ctx context.Context, tx pgx.Tx, r *request) (Ack, error)
 
 	b := new(pgx.Batch)
 	s.queueWrites(b, entries, true) // the plain insert would cost the caller a subtransaction
-	if commit := e.hint(); s.watcher.accepting() {
-		b.Queue(`select pg_current_xact_id()::text`).QueryRow(func(row pgx.Row) error {
-			var xid string
-			err := row.Scan(&xid)
-			if err == nil {
-				s.watcher.watch(xid, commit)
-			}
-			return err
-		})
-	} else {
+	if commit := e.hint(); !s.watcher.Watch(b, commit) {
 		b.Queue(s.sql.announce, e.name, commit.Hint.Seq, commit.Hint.Changed)
 	}
 	if err := tx.SendBatch(ctx, b).Close(); err != nil {
-		return Ack{}, errDatabase(err, errcode.RetrySafe)
+		return Ack{}, database.Unavailable(err, errcode.RetrySafe)
 	}
 	if e.verdict != decided {
 		return Ack{}, errcode.New(errcode.Unavailable, "stream %q changed while it was locked, so the transaction must be rolled back", e.name)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/pgfan/pgfan/internal/database"
 	"github.com/pgfan/pgfan/internal/feed"
 	"github.com/pgfan/pgfan/internal/wake"
 	"github.com/pgfan/pgfan/notifier"
@@ -40,7 +41,7 @@ const (
 func (s *Store) keepUp(ctx context.Context) {
 	for pause := upkeepInterval; wake.Sleep(ctx, pause); {
 		start := time.Now()
-		expiring := s.step(ctx, s.sql.expire, orNull(s.config.Retention.Ended), upkeepStreams)
+		expiring := s.step(ctx, s.sql.expire, database.OrNull(s.config.Retention.Ended), upkeepStreams)
 		sweeping := s.step(ctx, s.sql.sweep, upkeepRows)
 		compacting := s.step(ctx, s.sql.compact, compactionDelay, compactedChunks, compactedBytes, upkeepRows)
 		if pause = upkeepInterval; expiring || sweeping || compacting {
@@ -72,7 +73,7 @@ func (s *Store) upkeep(ctx context.Context, queue func(*pgx.Batch)) error {
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	err := s.reading(context.WithoutCancel(ctx), func(ctx context.Context) error { return s.inTransaction(ctx, queue) })
+	err := s.reading(context.WithoutCancel(ctx), func(ctx context.Context) error { return database.Transact(ctx, s.pool, queue) })
 	if err != nil {
 		s.metrics.upkeepFailures.Inc()
 		s.upkeepLog.Do(func() { s.config.Logger.Warn("could not expire or compact streams", "error", errors.Unwrap(err)) })
@@ -93,7 +94,7 @@ func (s *Store) ageOpenStreams(ctx context.Context) {
 			page := s.agingStreams(ctx, after)
 			for _, stream := range page {
 				for more := stream.Due; more; {
-					more = s.step(ctx, s.sql.age, stream.ID, orNull(idle), orNull(trim), upkeepRows)
+					more = s.step(ctx, s.sql.age, stream.ID, database.OrNull(idle), database.OrNull(trim), upkeepRows)
 				}
 			}
 			if len(page) < upkeepStreams {
@@ -113,7 +114,7 @@ type agingStream struct {
 func (s *Store) agingStreams(ctx context.Context, after agingStream) (page []agingStream) {
 	r := s.config.Retention
 	err := s.upkeep(ctx, func(b *pgx.Batch) {
-		b.Queue(s.sql.aging, orNull(r.Idle), orNull(r.TrimAfter), after.CreatedAt, after.ID, upkeepStreams).
+		b.Queue(s.sql.aging, database.OrNull(r.Idle), database.OrNull(r.TrimAfter), after.CreatedAt, after.ID, upkeepStreams).
 			Query(func(rows pgx.Rows) (err error) {
 				page, err = pgx.CollectRows(rows, pgx.RowToStructByPos[agingStream])
 				return err

@@ -7,6 +7,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/pgfan/pgfan/errcode"
+	"github.com/pgfan/pgfan/internal/database"
 )
 
 const (
@@ -110,7 +111,7 @@ func (w *Write) validateEnd() error {
 		return errcode.New(errcode.Invalid, "a reason needs a status to end the stream with")
 	case len(w.Reason) > MaxReasonBytes:
 		return errcode.New(errcode.TooLarge, "the reason has %d bytes, and the limit is %d", len(w.Reason), MaxReasonBytes)
-	case !storableText(w.Reason):
+	case !database.Storable(w.Reason):
 		return errcode.New(errcode.Invalid, "the reason must be UTF-8 without NUL")
 	}
 	return nil
@@ -120,12 +121,10 @@ func (p Producer) validate() error {
 	switch {
 	case p == Producer{}:
 		return nil
-	case p.ID == "" || len(p.ID) > maxLabelBytes || !storableText(p.ID):
+	case p.ID == "" || len(p.ID) > maxLabelBytes || !database.Storable(p.ID):
 		return errcode.New(errcode.Invalid, "a producer id must be 1 to %d bytes of UTF-8 without NUL", maxLabelBytes)
 	case min(p.Epoch, p.Seq) < 0 || max(p.Epoch, p.Seq) > MaxSeq:
 		return errcode.New(errcode.Invalid, "a producer's epoch and seq must be whole numbers from 0 to %d", MaxSeq)
 	}
 	return nil
 }
-
-func storableText(s string) bool { return utf8.ValidString(s) && !strings.Contains(s, "\x00") }

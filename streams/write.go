@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/pgfan/pgfan/errcode"
+	"github.com/pgfan/pgfan/internal/database"
 )
 
 // Write is one atomic change to a stream. It can create the stream, append to
@@ -153,6 +154,6 @@ func (s *Store) await(ctx context.Context, r *request) (Ack, error) {
 		defer r.recycle()
 		return r.ack, r.err
 	case <-ctx.Done():
-		return Ack{}, errDatabase(ctx.Err(), errcode.RetryIdempotent)
+		return Ack{}, database.Unavailable(ctx.Err(), errcode.RetryIdempotent)
 	}
 }

@@ -118,9 +118,15 @@ func (c *serveCommand) hostConfig() (pgfan.Config, error) {
 
 // serve answers requests from when the schema is ready until the host has stopped.
 func (c *serveCommand) serve(ctx context.Context, host *pgfan.Host, listener net.Listener) error {
-	mux := http.NewServeMux()
-	mux.Handle("/", host.Handler())
-	mux.HandleFunc("GET /{$}", serveIndex)
+	routes := host.Handler()
+	// A ServeMux here would redirect a request for the stream a//b to a/b.
+	mux := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/" {
+			serveIndex(w, r)
+			return
+		}
+		routes.ServeHTTP(w, r)
+	})
 	server := &http.Server{
 		Handler:           mux,
 		ReadHeaderTimeout: 10 * time.Second,

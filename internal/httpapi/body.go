@@ -12,13 +12,14 @@ import (
 )
 
 // splitBody returns the chunks that a body stands for: itself, or in JSON the
-// elements of an array, each byte for byte.
+// elements of an array, each byte for byte. Clients join appends into bodies of
+// over a chunk's size, so such a body is cut.
 func splitBody(contentType string, body []byte) ([][]byte, error) {
 	if len(body) == 0 {
 		return nil, nil
 	}
 	if chunk.KindOf(contentType) != chunk.JSON {
-		return [][]byte{body}, nil
+		return slices.Collect(slices.Chunk(body, streams.MaxChunkBytes)), nil
 	}
 	body = bytes.Trim(bytes.TrimPrefix(body, []byte("\ufeff")), " \t\r\n")
 	if err := chunk.CheckJSON(body); err != nil {

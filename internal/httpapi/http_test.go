@@ -159,7 +159,8 @@ func TestBadRequestsNameTheCauseAndStoreNothing(t *testing.T) {
 		{400, "GET text?offset=%zz", "", asText, "malformed"},
 		{405, "PATCH text", "", asText, "takes GET"},
 		{409, "POST text", "x", "Content-Type: application/x-www-form-urlencoded", "is text/plain"},
-		{413, "POST text", strings.Repeat("x", 1<<20+1), asText, "1048576"},
+		{413, "POST json", `"` + strings.Repeat("x", 1<<20) + `"`, asJSON, "1048576"},
+		{400, "PUT new", "x", "Content-Encoding: gzip", "Content-Encoding"},
 		{413, "POST text", strings.Repeat("x", 9<<20), asText, "8388608"},
 		{413, "POST json", "[" + strings.Repeat("0,", 100_000) + "0]", asJSON, "100000"},
 	} {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/pgfan/pgfan/errcode"
@@ -37,6 +38,9 @@ func Status(err error) int { return statuses[errcode.From(err).Code] }
 
 // ReadBody returns a request's whole body, of at most limit bytes.
 func ReadBody(w http.ResponseWriter, r *http.Request, limit int64) ([]byte, error) {
+	if encoding := r.Header.Get("Content-Encoding"); encoding != "" && !strings.EqualFold(encoding, "identity") {
+		return nil, errcode.New(errcode.Invalid, "Content-Encoding %.32q is not decoded; send the body uncompressed", encoding)
+	}
 	// Not every ResponseWriter has deadlines; then its server's own apply.
 	control := http.NewResponseController(w)
 	_ = control.SetReadDeadline(time.Now().Add(bodyTimeout))

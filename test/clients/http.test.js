@@ -39,3 +39,18 @@ test("the client's pipelining producer stores each message once and in order", a
   await producer.close();
   expect(await (await stream({ url, live: false })).json()).toEqual(messages);
 });
+
+test("the client's producer can fill its default batches", async () => {
+  const url = streamURL("busy");
+  const producer = new IdempotentProducer(await DurableStream.create({ url, contentType: "text/plain" }), "worker");
+  const line = `${"é".repeat(499)}x\n`;
+  for (let i = 0; i < 3000; i++) producer.append(line);
+  await producer.close();
+  expect((await (await stream({ url })).text()) === line.repeat(3000)).toBe(true);
+});
+
+test("a name with an empty segment is not redirected to another stream", async () => {
+  await DurableStream.create({ url: streamURL("kept"), contentType: "text/plain" });
+  expect((await fetch(streamURL("/kept"), { method: "DELETE" })).status).toBe(400);
+  expect((await fetch(streamURL("kept"))).status).toBe(200);
+});

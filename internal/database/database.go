@@ -1,0 +1,95 @@
+// Package database holds how all parts of pgfan run a transaction and word its failure.
+package database
+
+import (
+	"context"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype"
+	"github.com/jackc/pgx/v5/pgxpool"
+)
+
+const (
+	// Timeout bounds one transaction or one read, with the wait for a connection.
+	Timeout = 10 * time.Second
+	// LockTimeout is for transactions that expect to wait for no lock, a table's aside.
+	LockTimeout = "2s"
+)
+
+// The pool may be the application's, with other defaults. An ack promises a
+// durable commit, and a host that vanishes must not keep its locks.
+const (
+	beginSQL    = `begin isolation level read committed`
+	settingsSQL = `select set_config('lock_timeout', $1::text, true),
+		set_config('idle_in_transaction_session_timeout', '5s', true),
+		case when current_setting('synchronous_commit') = 'off' then set_config('synchronous_commit', 'on', true) end`
+)
+
+// Batcher is a connection or a transaction.
+type Batcher interface {
+	SendBatch(ctx context.Context, b *pgx.Batch) pgx.BatchResults
+}
+
+// Begin returns a batch that starts a transaction.
+func Begin(lockTimeout string) *pgx.Batch {
+	b := new(pgx.Batch)
+	b.Queue(beginSQL)
+	b.Queue(settingsSQL, lockTimeout)
+	return b
+}
+
+// Release keeps a connection whose transaction has failed: the pool would close it.
+func Release(ctx context.Context, conn *pgxpool.Conn) {
+	if conn.Conn().PgConn().TxStatus() != 'I' {
+		_, _ = conn.Exec(ctx, "rollback") // if this fails too, closing is right
+	}
+	conn.Release()
+}
+
+// Transact runs what queue adds as one transaction, in one round trip.
+func Transact(ctx context.Context, pool *pgxpool.Pool, queue func(*pgx.Batch)) error {
+	ctx, cancel := context.WithTimeout(ctx, Timeout)
+	defer cancel()
+	conn, err := pool.Acquire(ctx)
+	if err != nil {
+		return err
+	}
+	defer Release(ctx, conn)
+	b := Begin(LockTimeout)
+	queue(b)
+	b.Queue("commit")
+	return conn.SendBatch(ctx, b).Close()
+}
+
+// Take returns a connection that is no longer the pool's. Going through the pool
+// runs its hooks, which may supply a credential.
+func Take(ctx context.Context, pool *pgxpool.Pool) (*pgx.Conn, error) {
+	pooled, err := pool.Acquire(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return pooled.Hijack(), nil
+}
+
+// HangUp closes a connection, even after ctx has ended.
+func HangUp(ctx context.Context, conn interface{ Close(context.Context) error }) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+	defer cancel()
+	_ = conn.Close(ctx) // the socket closes whether or not the goodbye arrives
+}
+
+// Scan is the callback of a queued statement that returns one row.
+func Scan(targets ...any) func(pgx.Row) error {
+	return func(row pgx.Row) error { return row.Scan(targets...) }
+}
+
+// OrNull makes a zero duration SQL's null, which every comparison fails.
+func OrNull(d time.Duration) pgtype.Interval {
+	return pgtype.Interval{Microseconds: d.Microseconds(), Valid: d > 0}
+}
+
+// Storable reports whether a text column can hold s.
+func Storable(s string) bool { return utf8.ValidString(s) && !strings.Contains(s, "\x00") }
