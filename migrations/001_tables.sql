@@ -81,6 +81,10 @@ create index renewals_of_stream on pgfan.renewals (stream_id, expires_at);
 create function pgfan._unrenewed(id bigint) returns boolean language sql stable
 return not exists (select from pgfan.renewals where stream_id = id and expires_at > now());
 
+-- This one is inlined, so a stream that isn't past its time costs no call.
+create function pgfan._expired(id bigint, expires_at timestamptz) returns boolean language sql stable
+return case when expires_at <= now() then pgfan._unrenewed(id) else false end;
+
 -- Streams whose runs and producers are still to be swept away.
 create table pgfan.deleted_streams (
     id          bigint primary key,
@@ -91,7 +95,7 @@ create table pgfan.deleted_streams (
 -- expired shows as its deletion will leave it, however soon that comes.
 create view pgfan._stream_heads as
 select s.id, s.name, s.content_type,
-       case when s.expires_at <= now() and pgfan._unrenewed(s.id) then 'deleted' else s.status end as status,
+       case when pgfan._expired(s.id, s.expires_at) then 'deleted' else s.status end as status,
        s.reason, s.created_at, s.ended_at, s.ttl, s.expires_at, s.trimmed_seq, s.fork,
        coalesce(r.first_seq + r.chunk_count - 1, 0) as head, greatest(r.created_at, s.created_at) as written_at,
        r.partial, r.producer_id, r.producer_epoch, r.producer_seq, r.writer_seq
@@ -99,5 +103,5 @@ from pgfan.streams s
 left join lateral (
     select * from pgfan.runs where stream_id = s.id order by first_seq desc limit 1
 ) r on true
-where s.expires_at is null or s.expires_at > now() or not pgfan._unrenewed(s.id)
+where not pgfan._expired(s.id, s.expires_at)
    or (select true from pgfan.streams f where f.forked_from = s.id limit 1);

@@ -44,7 +44,7 @@ language plpgsql set enable_seqscan = off set jit = off as $$
 begin
     with due as (
         select id, ttl from pgfan.streams
-        where id = any (ids) and expires_at < clock_timestamp() + ttl + ahead and (expires_at - now() > '0' or not pgfan._unrenewed(id))
+        where id = any (ids) and expires_at - ttl < clock_timestamp() + ahead and not pgfan._expired(id, expires_at)
     ), renewed as (
         update pgfan.streams set expires_at = greatest(expires_at, pgfan._deadline(ttl) + ahead) where id = any (array(
             select id from pgfan.streams where id = any (array(select id from due)) and ttl is not null for no key update skip locked))
@@ -64,7 +64,7 @@ declare
 begin
     created := false;
     loop
-        select id, expires_at <= now() and pgfan._unrenewed(id) into stream_id, expired from pgfan.streams where name = stream for no key update;
+        select id, pgfan._expired(id, expires_at) into stream_id, expired from pgfan.streams where name = stream for no key update;
         if expired then
             perform pgfan._delete_streams(array[stream_id]);
             continue;

@@ -44,7 +44,7 @@ begin
         from unnest(names, create_as) u (name, content_type), pgfan._lock_stream(u.name, u.content_type) l;
         perform pgfan._require_fresh_snapshot(id) from unnest(ids) id;
     else
-        select array_agg(s.id), array_agg(s.id) filter (where s.expires_at <= now() and pgfan._unrenewed(s.id)) into ids, expired
+        select array_agg(s.id), array_agg(s.id) filter (where pgfan._expired(s.id, s.expires_at)) into ids, expired
         from unnest(names) u (name),
             lateral (select id, expires_at from pgfan.streams where name = u.name for no key update skip locked) s;
         if expired is not null then
@@ -103,9 +103,9 @@ begin
     if pg_postmaster_start_time() <> any (server_starts) then
         raise serialization_failure using message = 'the server has restarted since these heads were read';
     end if;
-    select array_agg(id), array_agg(id) filter (where expires_at < clock_timestamp() + ttl) into accepted, aging from (
+    select array_agg(id), array_agg(id) filter (where ttl is not null and expires_at < clock_timestamp() + ttl) into accepted, aging from (
         select id, ttl, expires_at from pgfan.streams
-        where id = any (stream_ids) and status = 'open' and (expires_at <= now() and pgfan._unrenewed(id)) is not true
+        where id = any (stream_ids) and status = 'open' and not pgfan._expired(id, expires_at)
             and (trimmed_seq = 0 or trimmed_seq < first_seqs[array_position(stream_ids, id)])
         for no key update skip locked) locked;
     if aging is not null then
