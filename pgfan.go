@@ -16,6 +16,8 @@ import (
 	"github.com/pgfan/pgfan/fanout"
 	"github.com/pgfan/pgfan/internal/origin"
 	"github.com/pgfan/pgfan/internal/wsconn"
+	"github.com/pgfan/pgfan/jobs"
+	"github.com/pgfan/pgfan/jobs/enqueuer"
 	"github.com/pgfan/pgfan/migrations"
 	"github.com/pgfan/pgfan/notifier"
 	"github.com/pgfan/pgfan/streams"
@@ -27,17 +29,24 @@ type Config struct {
 	Schema string
 	// SkipMigrations makes Run check the schema instead of migrating it.
 	SkipMigrations bool
-	// ListenConfig is a direct connection for LISTEN, for when the pool goes
-	// through a pooler. By default one connection is opened beyond the pool's size.
+	// ListenConfig is a direct connection for LISTEN and replication, for when the
+	// pool goes through a pooler. By default one connection is opened beyond the pool's size.
 	ListenConfig *pgx.ConnConfig
 	// NotifyInterval is the least time between two NOTIFY transactions. The default is 10 ms.
 	NotifyInterval time.Duration
-	// PollInterval is how long a lost notification can delay a chunk. The default is 1 s.
+	// PollInterval is how long a lost notification can delay a chunk or a job. The default is 1 s.
 	PollInterval time.Duration
 	// LongPollTimeout is how long an HTTP long poll waits for a chunk. The default is 20 s.
 	LongPollTimeout time.Duration
 	// Retention removes old data. By default streams are kept until they expire or are deleted.
 	Retention streams.Retention
+	// Jobs has the job queue's timings. Handlers are added through Host.Jobs.
+	Jobs jobs.Options
+	// Routes turn the rows inserted into your tables into jobs and chunks. They need
+	// wal_level = logical, and a role with REPLICATION.
+	Routes []enqueuer.Route
+	// ReadWAL reads the WAL even without Routes, so that SQL callers need no NOTIFY.
+	ReadWAL bool
 	// AllowOrigins lists the web origins that may connect, besides the server's
 	// own and loopback. "*" allows all.
 	AllowOrigins []string
@@ -55,6 +64,8 @@ type Host struct {
 	notifier *notifier.Notifier
 	store    *streams.Store
 	hub      *fanout.Hub
+	queue    *jobs.Queue
+	enqueuer *enqueuer.Enqueuer // nil unless it reads the WAL
 	sockets  *wsconn.Group
 	origins  origin.Policy
 
@@ -101,6 +112,19 @@ func New(pool *pgxpool.Pool, config Config) (*Host, error) {
 	if err != nil {
 		return nil, err
 	}
+	h.queue, err = jobs.New(pool, jobs.Config{
+		Options: config.Jobs, Schema: config.Schema, Notifier: h.notifier, PollInterval: config.PollInterval,
+		Logger: config.Logger, Metrics: config.Metrics,
+	})
+	if err == nil && (config.ReadWAL || len(config.Routes) > 0) {
+		h.enqueuer, err = enqueuer.New(pool, h.store, h.queue, enqueuer.Config{
+			Routes: config.Routes, Schema: config.Schema, Notifier: h.notifier, ConnConfig: config.ListenConfig,
+			Logger: config.Logger, Metrics: config.Metrics,
+		})
+	}
+	if err != nil {
+		return nil, err
+	}
 	return h, nil
 }
 
@@ -110,16 +134,19 @@ func (h *Host) Streams() *streams.Store { return h.store }
 // Hub subscribes to streams.
 func (h *Host) Hub() *fanout.Hub { return h.hub }
 
+// Jobs enqueues jobs, and takes handlers until Run is called.
+func (h *Host) Jobs() *jobs.Queue { return h.queue }
+
 // Run migrates the schema, and then serves until ctx ends. It rides out database
 // failures once it has started. A Host runs only once.
 //
-// To stop, it closes sockets with code 1012, commits the writes that are queued,
-// sends the last notifications, and returns nil.
+// To stop, it closes sockets with code 1012, lets running jobs finish, commits the
+// writes that are queued, sends the last notifications, and returns nil.
 func (h *Host) Run(ctx context.Context) error {
 	if h.ran.Swap(true) {
 		return errors.New("pgfan: Run was called twice")
 	}
-	if h.startErr = h.prepareSchema(ctx); h.startErr != nil {
+	if h.startErr = h.prepare(ctx); h.startErr != nil {
 		close(h.started)
 		h.sockets.Shutdown()
 		return errors.Join(h.startErr, start(ctx, h.hub.Run)()) // which fails those who wait to subscribe
@@ -129,6 +156,11 @@ func (h *Host) Run(ctx context.Context) error {
 	stopNotifier := start(ctx, h.notifier.Run)
 	stopHub := start(ctx, h.hub.Run)
 	stopStore := start(ctx, h.store.Run)
+	stopQueue := start(ctx, h.queue.Run)
+	stopEnqueuer := func() error { return nil }
+	if h.enqueuer != nil {
+		stopEnqueuer = start(ctx, h.enqueuer.Run)
+	}
 	h.serving.Store(true)
 	close(h.started)
 
@@ -137,12 +169,12 @@ func (h *Host) Run(ctx context.Context) error {
 	// Sockets wait for their acks, and only a stopping store gives up on held streams.
 	var sockets sync.WaitGroup
 	sockets.Go(h.sockets.Shutdown)
-	err := stopStore()
+	err := errors.Join(stopEnqueuer(), stopQueue(), stopStore())
 	sockets.Wait()
 	return errors.Join(err, stopHub(), stopNotifier())
 }
 
-// WaitReady blocks until Run has the schema ready, or returns why it couldn't.
+// WaitReady blocks until Run has the schema and any routes ready, or returns why it couldn't.
 // Writes and subscriptions wait for that by themselves; reads and SQL don't.
 func (h *Host) WaitReady(ctx context.Context) error {
 	select {
@@ -151,6 +183,13 @@ func (h *Host) WaitReady(ctx context.Context) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
+}
+
+func (h *Host) prepare(ctx context.Context) error {
+	if err := h.prepareSchema(ctx); err != nil || h.enqueuer == nil {
+		return err
+	}
+	return h.enqueuer.Prepare(ctx)
 }
 
 func (h *Host) prepareSchema(ctx context.Context) error {

@@ -90,6 +90,14 @@ func (c *clock) record(streamID int64, chunks [][]byte) {
 	}
 }
 
+// observe records one latency.
+func (c *clock) observe(shardKey int64, took time.Duration) {
+	shard := &c.shards[shardKey%int64(len(c.shards))]
+	shard.Lock()
+	defer shard.Unlock()
+	_ = shard.micros.RecordValue(min(max(took.Microseconds(), 1), longestLatency.Microseconds())) // it is in range
+}
+
 func (c *clock) percentiles() (p50Ms, p99Ms float64) {
 	all := newHistogram()
 	for i := range c.shards {

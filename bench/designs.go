@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/jackc/pgx/v5/pgxpool"
-	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/pgfan/pgfan"
 	"github.com/pgfan/pgfan/internal/chunk"
@@ -25,14 +24,17 @@ type design struct {
 	poolSizes []int // the best of these is measured
 	inFlight  int   // for each writer
 	open      func(context.Context, *workload, *pgxpool.Pool) (sender, error)
+	needsWAL  bool
 }
 
 var designs = []design{
-	{"trigger", []int{2, 4, 8, 16, 32, 64}, 1, openTrigger},
-	{"batched-notify", []int{8, 16, 32, 64}, 1, openBatchedNotify},
-	{"group-commit", []int{8, 16, 32}, 1, openGroupCommit},
-	{"pgfan", []int{hostPoolSize}, 1, openPgfan},
-	{"pgfan-pipelined", []int{hostPoolSize}, 8, openPipelined},
+	{name: "trigger", poolSizes: []int{2, 4, 8, 16, 32, 64}, inFlight: 1, open: openTrigger},
+	{name: "batched-notify", poolSizes: []int{8, 16, 32, 64}, inFlight: 1, open: openBatchedNotify},
+	{name: "group-commit", poolSizes: []int{8, 16, 32}, inFlight: 1, open: openGroupCommit},
+	{name: "pgfan", poolSizes: []int{hostPoolSize}, inFlight: 1, open: openPgfan},
+	{name: "pgfan-pipelined", poolSizes: []int{hostPoolSize}, inFlight: 8, open: openPipelined},
+	{name: "sql-notify", poolSizes: []int{4, 8, 16, 32}, inFlight: 1, open: openSQL},
+	{name: "sql-wal", poolSizes: []int{4, 8, 16, 32}, inFlight: 1, open: openSQLWithReader, needsWAL: true},
 }
 
 // The triggers send pgfan's hints. Their topics are built in, so that a baseline
@@ -107,7 +109,7 @@ func openGroupCommit(ctx context.Context, w *workload, pool *pgxpool.Pool) (send
 }
 
 func openPgfan(ctx context.Context, w *workload, pool *pgxpool.Pool) (sender, error) {
-	host, err := startHost(ctx, w.scratch, pool, nil)
+	host, err := w.scratch.startHost(ctx, pool, pgfan.Config{})
 	if err != nil {
 		return nil, err
 	}
@@ -115,7 +117,7 @@ func openPgfan(ctx context.Context, w *workload, pool *pgxpool.Pool) (sender, er
 }
 
 func openPipelined(ctx context.Context, w *workload, pool *pgxpool.Pool) (sender, error) {
-	host, err := startHost(ctx, w.scratch, pool, nil)
+	host, err := w.scratch.startHost(ctx, pool, pgfan.Config{})
 	if err != nil {
 		return nil, err
 	}
@@ -133,11 +135,19 @@ func appendAndWait(store *streams.Store) sender {
 	}
 }
 
-func startHost(ctx context.Context, s *scratch, pool *pgxpool.Pool, metrics *prometheus.Registry) (*pgfan.Host, error) {
-	host, err := pgfan.New(pool, pgfan.Config{Schema: string(s.schema), Metrics: metrics})
-	if err != nil {
+func openSQL(_ context.Context, w *workload, pool *pgxpool.Pool) (sender, error) {
+	call := w.scratch.schema.SQL(`select pgfan.append($1, $2::bytea)`)
+	return func(ctx context.Context, to *stream, _ int64, data []byte, acked func(streams.Ack, error)) error {
+		var ack streams.Ack
+		err := pool.QueryRow(ctx, call, to.name, data).Scan(&ack.Seq)
+		acked(ack, err)
+		return nil
+	}, nil
+}
+
+func openSQLWithReader(ctx context.Context, w *workload, pool *pgxpool.Pool) (sender, error) {
+	if err := w.scratch.startWALReader(ctx); err != nil {
 		return nil, err
 	}
-	s.start(ctx, host.Run)
-	return host, host.WaitReady(ctx)
+	return openSQL(ctx, w, pool)
 }

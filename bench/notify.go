@@ -1,29 +1,12 @@
 package bench
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
 )
-
-// hostPoolSize is what pgfan serve uses.
-const hostPoolSize = 16
-
-// Options configures a benchmark. The zero value is the published workload.
-type Options struct {
-	// Duration is how long each row is measured. The default is 10 s.
-	Duration time.Duration
-	// Streams is how many streams there are. The default is 1,000.
-	Streams int
-	// Rows picks rows by name. The default is all.
-	Rows []string
-	// Progress, if set, is told what is running and how much is done, from 0 to 1.
-	Progress func(step string, done float64)
-}
 
 // NotifyRows returns the names of the rows that Notify has.
 func NotifyRows() []string {
@@ -37,24 +20,16 @@ func NotifyRows() []string {
 // Notify compares ways to get chunks from writers to readers on a second host.
 // Both hosts are in this process, and share nothing but the database.
 func Notify(ctx context.Context, database *pgxpool.Config, options Options) (*Report, error) {
-	options.Duration = cmp.Or(options.Duration, 10*time.Second)
-	options.Streams = cmp.Or(options.Streams, 1000)
-	if options.Progress == nil {
-		options.Progress = func(string, float64) {}
-	}
+	options.fill()
 	b := &notifyBench{database: database, options: options, trial: min(options.Duration/5, 2*time.Second)}
-	report := &Report{Workload: fmt.Sprintf(
+	report := &Report{Unit: "chunk", Workload: fmt.Sprintf(
 		"%s streams, %d-byte chunks, one writer each, and one reader each on a second host", thousands(int64(options.Streams)), chunkSize)}
 
-	var spare int
-	err := inScratch(ctx, database, func(s *scratch) (err error) {
-		spare, err = s.survey(ctx, report)
-		return err
-	})
+	room, err := survey(ctx, database, report)
 	if err != nil {
 		return nil, err
 	}
-	chosen := b.choose(spare)
+	chosen := b.choose(room, report)
 	for _, d := range chosen {
 		result, err := b.measureAtBestPool(ctx, d)
 		if err != nil {
@@ -73,14 +48,14 @@ type notifyBench struct {
 }
 
 // choose returns the rows to run, without the pool sizes that the server has no room for.
-func (b *notifyBench) choose(spareConnections int) []design {
-	const readerConnections = 10
+func (b *notifyBench) choose(room capacity, report *Report) []design {
+	const readerConnections = 16
 	var chosen []design
 	for _, d := range designs {
-		if len(b.options.Rows) > 0 && !slices.Contains(b.options.Rows, d.name) {
+		if !b.options.runs(d.name, d.needsWAL, room, report) {
 			continue
 		}
-		for len(d.poolSizes) > 1 && d.poolSizes[len(d.poolSizes)-1] > spareConnections-readerConnections {
+		for len(d.poolSizes) > 1 && d.poolSizes[len(d.poolSizes)-1] > room.spareConnections-readerConnections {
 			d.poolSizes = d.poolSizes[:len(d.poolSizes)-1]
 		}
 		if b.total += b.options.Duration; len(d.poolSizes) > 1 {

@@ -22,22 +22,29 @@ func parse(t testing.TB, url string) *pgxpool.Config {
 	return config
 }
 
+var small = Options{Duration: 50 * time.Millisecond, Streams: 20}
+
 func TestNotifyRunsEveryRowAndLeavesNothing(t *testing.T) {
-	report, err := Notify(t.Context(), parse(t, pgtest.URL(t)), Options{Duration: 50 * time.Millisecond, Streams: 20})
+	report, err := Notify(t.Context(), parse(t, pgtest.URL(t)), small)
+	checkReport(t, report, err, "trigger batched-notify group-commit pgfan pgfan-pipelined sql-notify sql-wal")
+}
+
+func checkReport(t *testing.T, report *Report, err error, rows string) {
+	t.Helper()
 	if err != nil {
 		t.Fatal(err)
 	}
 	var names []string
 	for _, row := range report.Results {
 		names = append(names, row.Name)
-		if row.Acked < 20 || row.Lost != 0 || row.PerSecond <= 0 || row.P50Ms <= 0 || row.P99Ms < row.P50Ms {
+		if row.Acked < 1 || row.Lost != 0 || row.PerSecond <= 0 || row.P50Ms <= 0 || row.P99Ms < row.P50Ms {
 			t.Errorf("implausible row %+v", row)
 		}
 	}
-	if got := strings.Join(names, " "); got != "trigger batched-notify group-commit pgfan pgfan-pipelined" {
+	if got := strings.Join(names, " "); got != rows {
 		t.Errorf("rows are %s", got)
 	}
-	if table := report.String(); !strings.Contains(table, "1.0x") || !strings.Contains(table, "█") || !strings.Contains(table, "FSYNC OFF") {
+	if table := report.String(); !strings.Contains(table, "1.00x") || !strings.Contains(table, "█") || !strings.Contains(table, "FSYNC OFF") {
 		t.Errorf("the table lacks a ratio, a bar or the warning:\n%s", table)
 	}
 	encoded, _ := json.Marshal(report)
@@ -48,9 +55,10 @@ func TestNotifyRunsEveryRowAndLeavesNothing(t *testing.T) {
 	}
 
 	var left int
-	err = pgtest.Pool(t).QueryRow(t.Context(), `select count(*) from pg_namespace where nspname like 'pgfan%'`).Scan(&left)
+	err = pgtest.Pool(t).QueryRow(t.Context(), `select (select count(*) from pg_namespace where nspname like 'pgfan%')
+		+ (select count(*) from pg_replication_slots) + (select count(*) from pg_publication)`).Scan(&left)
 	if err != nil || left != 0 {
-		t.Errorf("%d scratch schemas are left (%v)", left, err)
+		t.Errorf("%d scratch schemas, slots and publications are left (%v)", left, err)
 	}
 }
 

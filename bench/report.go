@@ -11,19 +11,23 @@ import (
 // Report is the outcome of one benchmark.
 type Report struct {
 	Workload string `json:"workload"`
+	// Unit is what the rows count, such as "chunk".
+	Unit     string `json:"unit"`
 	Postgres string `json:"postgres"`
 	CPUs     int    `json:"cpus"`
 	Fsync    bool   `json:"fsync"`
 	// CommitMs is the median time of a one-row commit with nothing else running.
 	CommitMs float64  `json:"commitMs"`
 	Results  []Result `json:"results"`
+	// Notes say what was left out, and anything that a row needs to be understood.
+	Notes []string `json:"notes,omitzero"`
 }
 
 // Result is one row.
 type Result struct {
 	Name      string  `json:"name"`
 	PerSecond float64 `json:"perSecond"`
-	// The latencies run from the append call to the reader.
+	// The latencies run from the write to the reader, or to the start of the handler.
 	P50Ms float64 `json:"p50Ms"`
 	P99Ms float64 `json:"p99Ms"`
 	Acked int64   `json:"acked"`
@@ -39,7 +43,7 @@ func (r *Report) Check() error {
 	var errs []error
 	for _, row := range r.Results {
 		if row.Lost > 0 {
-			errs = append(errs, fmt.Errorf("%s: %d of %d acked chunks did not arrive once and in order", row.Name, row.Lost, row.Acked))
+			errs = append(errs, fmt.Errorf("%s: %d of %d acked %ss did not arrive once and in order", row.Name, row.Lost, row.Acked, r.Unit))
 		}
 	}
 	return errors.Join(errs...)
@@ -54,13 +58,13 @@ func (r *Report) String() string {
 		fsync = "FSYNC OFF, so these figures say nothing about durable writes"
 	}
 	fmt.Fprintf(&out, "%s\nPostgreSQL %s, %s, %.2f ms a commit; %d CPUs here\n\n", r.Workload, r.Postgres, fsync, r.CommitMs, r.CPUs)
-	fmt.Fprintf(&out, "%-16s %9s %7s %8s %8s %5s %5s\n", "", "chunks/s", "ratio", "p50 ms", "p99 ms", "pool", "lost")
+	fmt.Fprintf(&out, "%-16s %9s %7s %8s %8s %5s %5s\n", "", r.Unit+"s/s", "ratio", "p50 ms", "p99 ms", "pool", "lost")
 	fastest := 0.0
 	for _, row := range r.Results {
 		fastest = max(fastest, row.PerSecond)
 	}
 	for _, row := range r.Results {
-		fmt.Fprintf(&out, "%-16s %9s %6.1fx %8.1f %8.1f %5d %5d  %s\n", row.Name, thousands(int64(row.PerSecond)),
+		fmt.Fprintf(&out, "%-16s %9s %6.2fx %8.1f %8.1f %5d %5d  %s\n", row.Name, thousands(int64(row.PerSecond)),
 			row.PerSecond/r.Results[0].PerSecond, row.P50Ms, row.P99Ms, row.PoolSize, row.Lost, bar(barWidth*row.PerSecond/fastest))
 	}
 	for _, row := range r.Results {
@@ -68,8 +72,11 @@ func (r *Report) String() string {
 			fmt.Fprintf(&out, "\n%s: the poll found %s chunks before any notification.", row.Name, thousands(row.Polled))
 		}
 	}
+	for _, note := range r.Notes {
+		out.WriteString("\n" + note)
+	}
 	if r.Check() == nil {
-		out.WriteString("\nEvery acked chunk arrived once and in order.\n")
+		fmt.Fprintf(&out, "\nEvery acked %s arrived once and in order.\n", r.Unit)
 	}
 	return out.String()
 }

@@ -5,6 +5,8 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"log/slog"
+	"os"
 	"runtime"
 	"slices"
 	"strings"
@@ -12,11 +14,18 @@ import (
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/pgfan/pgfan"
 	"github.com/pgfan/pgfan/internal/schema"
+	"github.com/pgfan/pgfan/internal/wake"
+	"github.com/pgfan/pgfan/jobs"
+	"github.com/pgfan/pgfan/jobs/enqueuer"
 	"github.com/pgfan/pgfan/migrations"
 )
 
 const cleanupTimeout = time.Minute
+
+// quiet keeps hosts' routine messages out of the progress display.
+var quiet = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
 
 // scratch is a migrated schema, and all that must be undone with it.
 type scratch struct {
@@ -80,15 +89,79 @@ func (s *scratch) start(ctx context.Context, run func(context.Context) error) {
 	})
 }
 
-// survey describes the server, and returns how many more connections it would take.
-func (s *scratch) survey(ctx context.Context, report *Report) (spare int, err error) {
-	report.CPUs = runtime.NumCPU()
-	err = s.admin.QueryRow(ctx, `select split_part(current_setting('server_version'), ' ', 1), current_setting('fsync')::boolean,
-		current_setting('max_connections')::int - current_setting('superuser_reserved_connections')::int
-			- (select count(*)::int from pg_stat_activity where datid is not null)`).Scan(&report.Postgres, &report.Fsync, &spare)
-	if err != nil {
-		return 0, err
+// startHost runs a host on the pool, or if that is nil on one like serve's.
+func (s *scratch) startHost(ctx context.Context, pool *pgxpool.Pool, config pgfan.Config, handlers ...jobs.Handler) (host *pgfan.Host, err error) {
+	if pool == nil {
+		if pool, err = s.connect(ctx, hostPoolSize); err != nil {
+			return nil, err
+		}
 	}
+	config.Schema, config.Logger = string(s.schema), quiet
+	if host, err = pgfan.New(pool, config); err != nil {
+		return nil, err
+	}
+	for _, handler := range handlers {
+		if err := host.Jobs().Handle(handler); err != nil {
+			return nil, err
+		}
+	}
+	s.start(ctx, host.Run)
+	return host, host.WaitReady(ctx)
+}
+
+// startWALReader returns once a new host is reading the WAL. Its slot goes with the schema.
+func (s *scratch) startWALReader(ctx context.Context, routes ...enqueuer.Route) error {
+	s.cleanups = append(s.cleanups, func() (err error) {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeout)
+		defer cancel()
+		for pause := time.Duration(0); wake.Sleep(ctx, pause); pause = 50 * time.Millisecond { // until its reader has gone
+			if _, err = enqueuer.Drop(ctx, s.admin, string(s.schema)); err == nil {
+				return nil
+			}
+		}
+		return fmt.Errorf("remove the replication slot of %s: %w", s.schema, err)
+	})
+	if _, err := s.startHost(ctx, nil, pgfan.Config{ReadWAL: true, Routes: routes}); err != nil {
+		return err
+	}
+	return s.waitUntil(ctx, `select exists (select from pg_replication_slots where active and slot_name = pgfan._slot_name())`)
+}
+
+// waitUntil asks the database until the answer is yes.
+func (s *scratch) waitUntil(ctx context.Context, query string, args ...any) error {
+	ctx, cancel := context.WithTimeout(ctx, drainTimeout)
+	defer cancel()
+	for done := false; ; time.Sleep(2 * time.Millisecond) {
+		if err := s.admin.QueryRow(ctx, s.schema.SQL(query), args...).Scan(&done); done || err != nil {
+			return err
+		}
+	}
+}
+
+// capacity is what the server has room for.
+type capacity struct {
+	spareConnections int
+	logical          bool // this role can read the WAL
+}
+
+// survey describes the server in report.
+func survey(ctx context.Context, database *pgxpool.Config, report *Report) (room capacity, err error) {
+	err = inScratch(ctx, database, func(s *scratch) error {
+		report.CPUs = runtime.NumCPU()
+		err := s.admin.QueryRow(ctx, `select split_part(current_setting('server_version'), ' ', 1), current_setting('fsync')::boolean,
+			current_setting('max_connections')::int - current_setting('superuser_reserved_connections')::int
+				- (select count(*)::int from pg_stat_activity where datid is not null),
+			current_setting('wal_level') = 'logical' and (select rolsuper or rolreplication from pg_roles where rolname = current_user)`).
+			Scan(&report.Postgres, &report.Fsync, &room.spareConnections, &room.logical)
+		if err == nil {
+			report.CommitMs, err = s.timeCommits(ctx)
+		}
+		return err
+	})
+	return room, err
+}
+
+func (s *scratch) timeCommits(ctx context.Context) (medianMs float64, err error) {
 	if _, err := s.admin.Exec(ctx, s.schema.SQL(`create table pgfan.commit_probe (n integer)`)); err != nil {
 		return 0, err
 	}
@@ -102,6 +175,5 @@ func (s *scratch) survey(ctx context.Context, report *Report) (spare int, err er
 		times[i] = time.Since(start)
 	}
 	slices.Sort(times)
-	report.CommitMs = float64(times[len(times)/2].Microseconds()) / 1000
-	return spare, nil
+	return float64(times[len(times)/2].Microseconds()) / 1000, nil
 }

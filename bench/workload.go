@@ -62,7 +62,7 @@ func newWorkload(ctx context.Context, s *scratch, count int) (*workload, error) 
 	if err != nil {
 		return nil, err
 	}
-	w.reader, err = startHost(ctx, s, pool, w.metrics)
+	w.reader, err = s.startHost(ctx, pool, pgfan.Config{Metrics: w.metrics})
 	return w, err
 }
 

@@ -86,15 +86,15 @@ func (s *Store) queueRuns(b *pgx.Batch, entries []*entry, expectCollisions bool)
 			servers = append(servers, p.serverStart)
 		}
 		if p.run.Lead != nil || p.Partial != nil {
-			leads, partials = setAt(leads, i, p.run.Lead), setAt(partials, i, p.Partial)
+			leads, partials = database.SetAt(leads, i, p.run.Lead), database.SetAt(partials, i, p.Partial)
 		}
 		if p.writerSeq != nil {
-			writerSeqs = setAt(writerSeqs, i, p.writerSeq)
+			writerSeqs = database.SetAt(writerSeqs, i, p.writerSeq)
 		}
 		if p.rider.ID != "" {
-			riders = setAt(riders, i, pgtype.Text{String: p.rider.ID, Valid: true})
-			epochs = setAt(epochs, i, pgtype.Int8{Int64: p.rider.Epoch, Valid: true})
-			seqs = setAt(seqs, i, pgtype.Int8{Int64: p.rider.Seq, Valid: true})
+			riders = database.SetAt(riders, i, pgtype.Text{String: p.rider.ID, Valid: true})
+			epochs = database.SetAt(epochs, i, pgtype.Int8{Int64: p.rider.Epoch, Valid: true})
+			seqs = database.SetAt(seqs, i, pgtype.Int8{Int64: p.rider.Seq, Valid: true})
 		}
 	}
 	b.Queue(s.sql.insertRuns, expectCollisions, servers, ids, firsts, counts, packed, leads, partials, riders, epochs, seqs, writerSeqs).
@@ -112,9 +112,4 @@ func (s *Store) queueRuns(b *pgx.Batch, entries []*entry, expectCollisions bool)
 			}
 			return nil
 		})
-}
-
-// setAt appends value at index i, after as many zero values as that takes.
-func setAt[T any](values []T, i int, value T) []T {
-	return append(append(values, make([]T, i-len(values))...), value)
 }

@@ -20,7 +20,7 @@ func newMetrics(r prometheus.Registerer, queued *atomic.Int64) metrics {
 	return metrics{
 		chunks:         m.Counter("appended_chunks_total", "Chunks committed by this host's batches."),
 		bytes:          m.Counter("appended_bytes_total", "Bytes of those chunks, as packed for storage."),
-		failures:       m.Counters("write_errors_total", "code", "Writes that failed, by error code."),
+		failures:       m.Counters("write_errors_total", "Writes that failed, by error code.", "code"),
 		upkeepFailures: m.Counter("upkeep_failures_total", "Steps of expiry, trimming or compaction that failed."),
 		latency:        m.Histogram("append_duration_seconds", metric.Seconds, "Time from queueing an append to its ack."),
 		batchSize:      m.Histogram("append_batch_chunks", metric.Sizes, "Chunks in each committed batch."),

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/schollz/progressbar/v3"
 	"golang.org/x/term"
 
@@ -18,34 +19,45 @@ import (
 
 type benchCommand struct {
 	Notify benchNotifyCommand `cmd:"" help:"Compare ways to get a chunk from a writer to a reader on another host."`
+	Jobs   benchJobsCommand   `cmd:"" help:"Measure the job queue and the WAL enqueuer."`
 }
 
-type benchNotifyCommand struct {
+type benchNotifyCommand struct{ BenchFlags }
+
+func (c *benchNotifyCommand) Validate() error               { return c.validate(bench.NotifyRows()) }
+func (c *benchNotifyCommand) Run(ctx context.Context) error { return c.run(ctx, bench.Notify) }
+
+type benchJobsCommand struct{ BenchFlags }
+
+func (c *benchJobsCommand) Validate() error               { return c.validate(bench.JobsRows()) }
+func (c *benchJobsCommand) Run(ctx context.Context) error { return c.run(ctx, bench.Jobs) }
+
+// BenchFlags are those of every benchmark.
+type BenchFlags struct {
 	URLFlag
 	ReportFlag
 	Duration time.Duration `default:"10s" help:"How long to measure each row."`
 	Rows     []string      `placeholder:"NAME" help:"Only these rows."`
 }
 
-// Validate is called by kong.
-func (c *benchNotifyCommand) Validate() error {
+func (c *BenchFlags) validate(rows []string) error {
 	if c.Duration <= 0 {
 		return errors.New("--duration must be more than 0")
 	}
 	for _, row := range c.Rows {
-		if !slices.Contains(bench.NotifyRows(), row) {
-			return fmt.Errorf("--rows: %q is not one of %s", row, strings.Join(bench.NotifyRows(), ", "))
+		if !slices.Contains(rows, row) {
+			return fmt.Errorf("--rows: %q is not one of %s", row, strings.Join(rows, ", "))
 		}
 	}
 	return nil
 }
 
-func (c *benchNotifyCommand) Run(ctx context.Context) (err error) {
+func (c *BenchFlags) run(ctx context.Context, measure func(context.Context, *pgxpool.Config, bench.Options) (*bench.Report, error)) (err error) {
 	keepGCHeadroom() // as serve does, and for every row alike
 	url := c.DatabaseURL
 	if url == "" {
 		ignoreLibpqVariables()
-		private, startErr := localpg.Start(ctx, localpg.Config{})
+		private, startErr := localpg.Start(ctx, localpg.Config{Settings: map[string]string{"wal_level": "logical"}})
 		if startErr != nil {
 			return startErr
 		}
@@ -58,7 +70,7 @@ func (c *benchNotifyCommand) Run(ctx context.Context) (err error) {
 	}
 
 	progress, finish := showProgress()
-	report, err := bench.Notify(ctx, database, bench.Options{Duration: c.Duration, Rows: c.Rows, Progress: progress})
+	report, err := measure(ctx, database, bench.Options{Duration: c.Duration, Rows: c.Rows, Progress: progress})
 	finish()
 	if err != nil {
 		return err

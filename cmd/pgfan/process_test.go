@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"encoding/json"
 	"io"
 	"os"
@@ -9,7 +8,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"syscall"
 	"testing"
 
@@ -80,7 +78,7 @@ type process struct {
 	t              *testing.T
 	cmd            *exec.Cmd
 	stdin          io.WriteCloser
-	stdout, stderr output
+	stdout, stderr hosttest.Output
 	exited         chan struct{}
 }
 
@@ -185,24 +183,6 @@ func (p *process) hides(secret string) {
 func (p *process) decode(into any) {
 	p.t.Helper()
 	must(p.t, json.Unmarshal([]byte(p.stdout.String()), into))
-}
-
-// output can be read while it is written.
-type output struct {
-	mu     sync.Mutex
-	buffer bytes.Buffer
-}
-
-func (o *output) Write(p []byte) (int, error) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return o.buffer.Write(p)
-}
-
-func (o *output) String() string {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return o.buffer.String()
 }
 
 // withHost returns a shell whose commands reach a host in this process.

@@ -41,6 +41,16 @@ func Begin(lockTimeout string) *pgx.Batch {
 	return b
 }
 
+// Within runs do in a transaction like Begin's, for callers who need a pgx.Tx.
+func Within(ctx context.Context, pool *pgxpool.Pool, lockTimeout string, do func(pgx.Tx) error) error {
+	return pgx.BeginTxFunc(ctx, pool, pgx.TxOptions{BeginQuery: beginSQL}, func(tx pgx.Tx) error {
+		if _, err := tx.Exec(ctx, settingsSQL, lockTimeout); err != nil {
+			return err
+		}
+		return do(tx)
+	})
+}
+
 // Release keeps a connection whose transaction has failed: the pool would close it.
 func Release(ctx context.Context, conn *pgxpool.Conn) {
 	if conn.Conn().PgConn().TxStatus() != 'I' {
@@ -93,3 +103,9 @@ func OrNull(d time.Duration) pgtype.Interval {
 
 // Storable reports whether a text column can hold s.
 func Storable(s string) bool { return utf8.ValidString(s) && !strings.Contains(s, "\x00") }
+
+// SetAt appends value at index i, after as many nulls as that takes. unnest pads
+// an array that stops short, so a column that is mostly null costs little.
+func SetAt[T any](values []T, i int, value T) []T {
+	return append(append(values, make([]T, i-len(values))...), value)
+}

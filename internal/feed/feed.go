@@ -1,4 +1,4 @@
-// Package feed is the private line from the store to the hub.
+// Package feed is the private line from the store to the hub and the WAL enqueuer.
 package feed
 
 import (
@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/pgfan/pgfan/internal/chunk"
+	"github.com/pgfan/pgfan/internal/database"
 	"github.com/pgfan/pgfan/notifier"
 )
 
@@ -27,12 +28,24 @@ type Tails struct {
 	MaxRunBytes, MaxBytes int
 }
 
-// Source is the store as the hub sees it.
+// Append is chunks for one stream, and what became of them.
+type Append struct {
+	Stream, ContentType string
+	Chunks              [][]byte
+
+	Held bool  // another transaction has the stream, so nothing was tried
+	Err  error // the stream refused them
+}
+
+// Source is the store as those two see it.
 type Source interface {
 	// Observe has observer called after each commit. It must not block, nor keep the slice or a pointer in it.
 	Observe(observer func([]Commit))
 	// Renew counts streams with a TTL as being read from now until ahead has passed.
 	Renew(ctx context.Context, streamIDs []int64, ahead time.Duration) error
+	// AppendIfFree appends inside a READ COMMITTED transaction, without waiting for
+	// any stream. Call publish once that has committed.
+	AppendIfFree(ctx context.Context, tx database.Batcher, appends []Append) (publish func(), err error)
 	// ReadTails calls each with an index into the request and a run, oldest run first.
 	ReadTails(ctx context.Context, tails Tails, each func(i int, run chunk.Run)) error
 }

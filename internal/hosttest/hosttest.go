@@ -2,10 +2,13 @@
 package hosttest
 
 import (
+	"bytes"
 	"context"
 	"errors"
+	"io"
 	"log/slog"
 	"net/http/httptest"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -19,6 +22,7 @@ import (
 	"github.com/pgfan/pgfan/internal/metric"
 	"github.com/pgfan/pgfan/internal/pgtest"
 	"github.com/pgfan/pgfan/internal/schema"
+	"github.com/pgfan/pgfan/jobs"
 	"github.com/pgfan/pgfan/migrations"
 )
 
@@ -97,20 +101,27 @@ type Host struct {
 	// Stop shuts the host down gracefully. The end of the test does too.
 	Stop    func()
 	metrics *prometheus.Registry
+	log     Output
 }
 
 // Start runs a host on the schema.
-func (db *DB) Start(config pgfan.Config) *Host { return db.StartVia(db.URL, config) }
+func (db *DB) Start(config pgfan.Config, handlers ...jobs.Handler) *Host {
+	return db.StartVia(db.URL, config, handlers...)
+}
 
 // StartVia runs a host that reaches the database at url, such as a proxy's.
-func (db *DB) StartVia(url string, config pgfan.Config) *Host {
+func (db *DB) StartVia(url string, config pgfan.Config, handlers ...jobs.Handler) *Host {
 	t := db.t
 	t.Helper()
-	config.Schema, config.Metrics, config.Logger = db.Schema, prometheus.NewRegistry(), Logger(t)
-	h := &Host{Pool: pgtest.Connect(t, url), metrics: config.Metrics}
+	h := &Host{Pool: pgtest.Connect(t, url), metrics: prometheus.NewRegistry()}
+	config.Schema, config.Metrics = db.Schema, h.metrics
+	config.Logger = slog.New(slog.NewTextHandler(io.MultiWriter(t.Output(), &h.log), nil))
 	var err error
 	h.Host, err = pgfan.New(h.Pool, config)
 	Must(t, err)
+	for _, handler := range handlers {
+		Must(t, h.Jobs().Handle(handler))
+	}
 	server := httptest.NewServer(h.Handler())
 	t.Cleanup(server.Close)
 	h.URL, h.Stop = server.URL, Run(t, h.Run)
@@ -121,6 +132,27 @@ func (db *DB) StartVia(url string, config pgfan.Config) *Host {
 
 // Metric returns the sum of a counter or a gauge, or a histogram's count.
 func (h *Host) Metric(name string) float64 { return metric.Read(h.metrics, name) }
+
+// Logged reports whether the host's log holds some text.
+func (h *Host) Logged(text string) bool { return strings.Contains(h.log.String(), text) }
+
+// Output can be read while it is written.
+type Output struct {
+	mu     sync.Mutex
+	buffer bytes.Buffer
+}
+
+func (o *Output) Write(p []byte) (int, error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.buffer.Write(p)
+}
+
+func (o *Output) String() string {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.buffer.String()
+}
 
 // Run runs a part until stop is called or the test ends.
 func Run(t testing.TB, run func(context.Context) error) (stop func()) {

@@ -12,6 +12,8 @@ const namespace = "pgfan"
 var (
 	Sizes   = prometheus.ExponentialBuckets(1, 4, 9)
 	Seconds = prometheus.ExponentialBuckets(0.00025, 2, 16)
+	// LongSeconds reaches to over an hour.
+	LongSeconds = prometheus.ExponentialBuckets(0.001, 3, 15)
 )
 
 // Set registers metrics under pgfan's prefix.
@@ -25,9 +27,9 @@ func (s Set) Counter(name, help string) prometheus.Counter {
 	return s.factory.NewCounter(prometheus.CounterOpts{Namespace: namespace, Name: name, Help: help})
 }
 
-// Counters declares a counter with one label.
-func (s Set) Counters(name, label, help string) *prometheus.CounterVec {
-	return s.factory.NewCounterVec(prometheus.CounterOpts{Namespace: namespace, Name: name, Help: help}, []string{label})
+// Counters declares a counter with labels.
+func (s Set) Counters(name, help string, labels ...string) *prometheus.CounterVec {
+	return s.factory.NewCounterVec(prometheus.CounterOpts{Namespace: namespace, Name: name, Help: help}, labels)
 }
 
 // Gauge declares a gauge.
@@ -43,6 +45,11 @@ func (s Set) GaugeFunc(name, help string, read func() float64) {
 // Histogram declares a histogram.
 func (s Set) Histogram(name string, buckets []float64, help string) prometheus.Histogram {
 	return s.factory.NewHistogram(prometheus.HistogramOpts{Namespace: namespace, Name: name, Help: help, Buckets: buckets})
+}
+
+// Histograms declares a histogram with labels.
+func (s Set) Histograms(name string, buckets []float64, help string, labels ...string) *prometheus.HistogramVec {
+	return s.factory.NewHistogramVec(prometheus.HistogramOpts{Namespace: namespace, Name: name, Help: help, Buckets: buckets}, labels)
 }
 
 // Read returns the sum of a counter or a gauge, or a histogram's count.

@@ -1,0 +1,29 @@
+package bench
+
+import (
+	"testing"
+
+	"github.com/pgfan/pgfan/internal/pgtest"
+	"github.com/pgfan/pgfan/internal/wake"
+	"github.com/pgfan/pgfan/jobs"
+)
+
+func TestJobsRunsEveryRowAndLeavesNothing(t *testing.T) {
+	report, err := Jobs(t.Context(), parse(t, pgtest.URL(t)), small)
+	checkReport(t, report, err, "unkeyed keyed hot-key wal beside-10k beside-1m")
+	if unkeyed, hotKey := report.Results[0].Acked, report.Results[2].Acked; unkeyed != 2000 || hotKey != 20 {
+		t.Errorf("%d unkeyed jobs and %d other keys were counted", unkeyed, hotKey)
+	}
+}
+
+func TestTheJobCheckCatchesPlantedFaults(t *testing.T) {
+	for name, ran := range map[string][]int64{"intact": {0, 1, 2}, "lost": {0, 2}, "swapped": {1, 0, 2}, "repeated": {0, 1, 1, 2}} {
+		r := &jobsRun{acked: 3, clock: newClock(), progress: wake.NewSignal(), seen: map[int64]bool{}, latest: map[string]int64{}}
+		for _, n := range ran {
+			_ = r.handle(t.Context(), &jobs.Job{Key: "a"}, jobArgs{N: n})
+		}
+		if lost := r.result("").Lost; (lost == 0) != (name == "intact") {
+			t.Errorf("%s: lost %d", name, lost)
+		}
+	}
+}

@@ -1,0 +1,132 @@
+package jobs
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/pgfan/pgfan/errcode"
+	"github.com/pgfan/pgfan/internal/database"
+	"github.com/pgfan/pgfan/internal/jobsql"
+)
+
+const maxDelay = 10 * 365 * 24 * time.Hour
+
+// claim names one claim of one job. The database takes a report only under the latest.
+type claim struct {
+	id    int64
+	token int32
+}
+
+// outcome is how an attempt ended. The zero value puts the job back as if it had never been claimed.
+type outcome struct {
+	completed bool
+	failure   string // empty if the attempt doesn't count
+	permanent bool
+	retryIn   time.Duration
+}
+
+// attempt is one run of a handler.
+type attempt struct {
+	claim
+	kind    *kind
+	lease   *lease
+	cancel  context.CancelCauseFunc
+	outcome outcome // set before the worker hears that it has ended
+}
+
+func (w *worker) start(job *Job, token int32) {
+	a := &attempt{claim: claim{job.ID, token}, kind: w.kinds[job.Kind], lease: w.lease}
+	var ctx context.Context
+	ctx, a.cancel = context.WithCancelCause(w.lease.ctx)
+	job.Status, job.attempt = InProgress, a
+	a.kind.busy++
+	w.running++
+	w.held[a.claim] = a
+	go w.perform(ctx, a, job)
+}
+
+func (w *worker) perform(ctx context.Context, a *attempt, job *Job) {
+	defer w.ended.add(a)
+	defer a.cancel(nil)
+	ctx, cancel := context.WithTimeoutCause(ctx, a.kind.Timeout, ErrTimeout)
+	defer cancel()
+	if job.Attempts == 1 {
+		a.kind.metrics.wait.Observe(job.StartedAt.Sub(later(job.CreatedAt, job.RunAt)).Seconds())
+	}
+
+	number, start := job.Attempts, time.Now()
+	a.outcome.failure = "the handler's goroutine exited" // unless it gets further
+	defer func() {
+		if value := recover(); value != nil {
+			w.config.Logger.Error("a job handler panicked", "kind", a.kind.Kind, "job", a.id, "panic", value, "stack", string(debug.Stack()))
+			a.outcome = outcome{failure: jobsql.ErrorText(fmt.Sprint("panic: ", value)), retryIn: defaultBackoff(number)}
+		}
+		a.kind.metrics.ended(a.outcome, time.Since(start))
+	}()
+	err := a.kind.Run(ctx, job)
+	a.outcome = a.kind.judge(err, context.Cause(ctx), number)
+	if a.outcome.failure != "" {
+		a.kind.failureLog.Do(func() {
+			w.config.Logger.Warn("an attempt at a job failed", "kind", a.kind.Kind, "job", a.id, "attempt", number, "error", a.outcome.failure)
+		})
+	}
+}
+
+func later(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
+}
+
+// judge reads a handler's result, given why its context ended, if it has.
+func (h *Handler) judge(err, cause error, attempt int) outcome {
+	if err == nil {
+		return outcome{completed: true}
+	}
+	v, found := errors.AsType[*verdict](err)
+	if !found {
+		v = new(verdict)
+	}
+	text := err.Error()
+	switch {
+	case v.snooze:
+		return outcome{retryIn: v.delay}
+	case v.permanent:
+		return outcome{failure: jobsql.ErrorText(text), permanent: true}
+	case errors.Is(cause, ErrStopping):
+		return outcome{}
+	case errors.Is(cause, ErrTimeout):
+		text = fmt.Sprintf("timed out after %v: %s", h.Timeout, text)
+	case cause != nil && errors.Is(err, context.Canceled):
+		text = cause.Error()
+	}
+	return outcome{failure: jobsql.ErrorText(text), retryIn: max(v.delay, h.Backoff(attempt))}
+}
+
+// CompleteTx completes the handler's own job inside tx, so that its writes and its
+// completion happen together, exactly once. If tx commits, the job is complete and
+// its key free, whatever the handler then returns. If not, that result counts.
+//
+// It fails with Fenced once the worker's lease has run out, and then tx must be rolled back.
+func (q *Queue) CompleteTx(ctx context.Context, tx pgx.Tx, job *Job) error {
+	a := job.attempt
+	if a == nil {
+		return errcode.New(errcode.Invalid, "CompleteTx takes the job that a handler was given")
+	}
+	held := a.lease.live()
+	if held {
+		if err := tx.QueryRow(ctx, q.sql.complete, a.id, a.token).Scan(&held); err != nil {
+			return database.Explain(err, errcode.RetrySafe)
+		}
+	}
+	if !held {
+		return errcode.New(errcode.Fenced, "this attempt no longer holds job %d", a.id)
+	}
+	return nil
+}

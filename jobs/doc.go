@@ -1,0 +1,24 @@
+// Package jobs is a queue in PostgreSQL that is serial within a key and parallel
+// across keys, on any number of hosts.
+//
+// Job X runs before job Y of the same key if X committed before Y was enqueued, or
+// came earlier in the same transaction. A job holds its key until it has completed,
+// failed for good or been cancelled. It runs at least once: after a crash it runs
+// again, so a handler must be idempotent, or use CompleteTx.
+//
+// # The worker
+//
+// A Queue with handlers has one worker: a loop with a connection of its own, so
+// that handlers can't starve it. Each turn is one transaction that records the
+// attempts that have ended, hands their keys on, and claims jobs for the slots
+// that are free. Whatever ends during that commit goes into the next.
+//
+// One lease covers all the worker's jobs. If it can't be renewed in time, their
+// contexts are cancelled just before other workers may take them, and nothing that
+// they report counts.
+//
+// # Concurrency
+//
+// A Queue is safe for concurrent use. Each attempt has a goroutine of its own.
+// Failures are *errcode.Error.
+package jobs

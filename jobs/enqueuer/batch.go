@@ -1,0 +1,98 @@
+package enqueuer
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/pgfan/pgfan/errcode"
+	"github.com/pgfan/pgfan/internal/chunk"
+	"github.com/pgfan/pgfan/internal/database"
+	"github.com/pgfan/pgfan/internal/jobsql"
+	"github.com/pgfan/pgfan/jobs"
+	"github.com/pgfan/pgfan/streams"
+)
+
+const (
+	// A batch stops growing at these sizes. One is stored while the next is read.
+	maxBatchRows  = 5000
+	maxBatchBytes = 2 << 20
+
+	// Of an unrouted row that is larger, only the start is kept.
+	maxKeptBytes = 32 << 20
+)
+
+// batch is what one transaction will store.
+type batch struct {
+	upTo        checkpoint
+	rows, bytes int
+	commitTimes []time.Time
+
+	jobs     jobsql.Rows
+	chunks   map[string][][]byte // by stream
+	unrouted struct{ kinds, args, messages []string }
+}
+
+func (b *batch) full() bool { return b.rows >= maxBatchRows || b.bytes >= maxBatchBytes }
+
+func (b *batch) add(r *route, row *Row, d decision) {
+	if d.Skip {
+		return
+	}
+	if r.Job != "" {
+		b.bytes += len(row.JSON)
+		if err := cmp.Or(d.jobErr, checkJob(row, d.Choice)); err != nil {
+			b.keep(r.Job, row.JSON, fmt.Errorf("a row of %s can't be routed: %w", row.Table, err))
+		} else {
+			b.jobs.Add(jobsql.Row{Kind: r.Job, Args: string(row.JSON), Key: d.Key, Priority: d.Priority})
+		}
+	}
+	if r.Stream != "" || d.Stream != "" || d.streamErr != nil {
+		b.bytes += len(row.JSON)
+		if err := cmp.Or(d.streamErr, checkChunk(row, d.Stream)); err != nil {
+			b.keepChunk(d.Stream, row.JSON, fmt.Errorf("a row of %s can't be routed: %w", row.Table, err))
+			return
+		}
+		if b.chunks == nil {
+			b.chunks = map[string][][]byte{}
+		}
+		b.chunks[d.Stream] = append(b.chunks[d.Stream], row.JSON)
+	}
+}
+
+func checkJob(row *Row, c Choice) error {
+	switch {
+	case len(row.JSON) > jobs.MaxArgsBytes:
+		return fmt.Errorf("it has %d bytes as JSON, and the limit for args is %d", len(row.JSON), jobs.MaxArgsBytes)
+	case len(c.Key) > jobs.MaxKeyBytes || !database.Storable(c.Key):
+		return fmt.Errorf("its key must be at most %d bytes of UTF-8 without NUL", jobs.MaxKeyBytes)
+	}
+	return checkPriority(c.Priority)
+}
+
+// checkChunk finds what would fail the stream's other rows too.
+func checkChunk(row *Row, stream string) error {
+	if len(row.JSON) > streams.MaxChunkBytes {
+		return fmt.Errorf("it has %d bytes as JSON, and the limit for a chunk is %d", len(row.JSON), streams.MaxChunkBytes)
+	}
+	if err := streams.ValidateName(stream); err != nil {
+		return errors.New(errcode.From(err).Cause)
+	}
+	if err := chunk.CheckJSON(row.JSON); err != nil {
+		return fmt.Errorf("it %w", err)
+	}
+	return nil
+}
+
+func (b *batch) keep(kind string, args []byte, reason error) {
+	if len(args) > maxKeptBytes {
+		args = append(chunk.AppendString([]byte(`{"truncated":`), string(args[:jobs.MaxArgsBytes/8])), '}')
+	}
+	u := &b.unrouted
+	u.kinds, u.args, u.messages = append(u.kinds, kind), append(u.args, string(args)), append(u.messages, jobsql.ErrorText(reason.Error()))
+}
+
+func (b *batch) keepChunk(stream string, row []byte, reason error) {
+	b.keep(AppendKind, encodeAppend(stream, [][]byte{row}), reason)
+}

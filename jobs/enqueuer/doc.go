@@ -1,0 +1,20 @@
+// Package enqueuer turns the rows inserted into your tables into jobs and stream
+// chunks. It reads them from the WAL, which unlike a poll of the table is in commit
+// order and misses no late commit.
+//
+// One host leads, under an advisory lock on its replication connection. Jobs, chunks
+// and the checkpoint commit in one transaction, with a compare-and-swap on the
+// checkpoint, so each row takes effect exactly once. The slot is confirmed only up
+// to what is stored.
+//
+// The leader never waits for a stream's lock. Chunks for a stream that is held go
+// through a job of kind AppendKind, keyed by the stream, until it has caught up.
+//
+// The leader also relays the hints that SQL callers leave in the WAL, so that their
+// transactions need no NOTIFY.
+//
+// # Concurrency
+//
+// A leader has one goroutine that reads and routes, and one that stores whatever
+// was read during its previous commit.
+package enqueuer

@@ -1,0 +1,131 @@
+package enqueuer
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/time/rate"
+
+	"github.com/pgfan/pgfan/internal/database"
+	"github.com/pgfan/pgfan/internal/schema"
+	"github.com/pgfan/pgfan/internal/wake"
+	"github.com/pgfan/pgfan/jobs"
+	"github.com/pgfan/pgfan/notifier"
+	"github.com/pgfan/pgfan/streams"
+)
+
+// electionInterval is how often a host that doesn't lead looks at the slot.
+const electionInterval = 500 * time.Millisecond
+
+// Config configures an Enqueuer. Only Notifier is required.
+type Config struct {
+	// Routes may be empty, to only relay the hints of SQL callers. Those of the host that leads hold.
+	Routes []Route
+	// Schema is where the migrations were applied. The default is "pgfan".
+	Schema string
+	// Notifier announces the jobs.
+	Notifier *notifier.Notifier
+	// ConnConfig is a direct connection, for when the pool goes through a pooler.
+	ConnConfig *pgx.ConnConfig
+	// Logger defaults to slog.Default().
+	Logger *slog.Logger
+	// Metrics is where to register metrics. By default they go nowhere.
+	Metrics prometheus.Registerer
+}
+
+// Enqueuer is one host's candidate for reading the WAL.
+type Enqueuer struct {
+	pool    *pgxpool.Pool
+	store   *streams.Store
+	queue   *jobs.Queue
+	config  Config
+	schema  schema.Name
+	metrics metrics
+	routes  []*route
+	tables  []*table // set by Prepare
+}
+
+// New returns an Enqueuer, without touching the database. It adds the handler for
+// AppendKind to the queue, which must not be running yet.
+func New(pool *pgxpool.Pool, store *streams.Store, queue *jobs.Queue, config Config) (*Enqueuer, error) {
+	name, err := schema.Parse(config.Schema)
+	if err != nil {
+		return nil, err
+	}
+	if config.Notifier == nil {
+		return nil, errors.New("enqueuer: the Notifier is nil")
+	}
+	config.Logger = cmp.Or(config.Logger, slog.Default())
+	e := &Enqueuer{pool: pool, store: store, queue: queue, config: config, schema: name, metrics: newMetrics(config.Metrics)}
+	for _, r := range config.Routes {
+		compiled, err := r.compile()
+		if err != nil {
+			return nil, err
+		}
+		e.routes = append(e.routes, compiled)
+	}
+	return e, queue.Handle(e.appendHandler())
+}
+
+// Prepare checks the server, the role and the routes, and creates the publication
+// and the slot if they are new. Every row that commits afterwards will be read.
+// Call it once, before Run.
+func (e *Enqueuer) Prepare(ctx context.Context) (err error) {
+	if err := checkServer(ctx, e.pool); err != nil {
+		return err
+	}
+	if e.tables, err = e.findTables(ctx); err != nil {
+		return err
+	}
+	conn, err := e.dial(ctx)
+	if err != nil {
+		return err
+	}
+	defer database.HangUp(ctx, conn)
+	return e.setUp(ctx, conn)
+}
+
+// Run leads whenever no other host does, until ctx ends. It rides out database
+// failures, and returns nil. While the slot is lost it reads nothing, and says so.
+func (e *Enqueuer) Run(ctx context.Context) error {
+	retry := wake.Backoff{Min: 50 * time.Millisecond, Max: 2 * time.Second}
+	lossLog, failureLog := rate.Sometimes{Interval: time.Minute}, rate.Sometimes{Interval: 10 * time.Second}
+	for pause := time.Duration(0); wake.Sleep(ctx, pause); {
+		start := time.Now()
+		status, err := e.observe(ctx)
+		switch {
+		case err == nil && status.Problem != "":
+			err = errLost(status)
+			lossLog.Do(func() { e.config.Logger.Error("rows are not being routed", "error", err) })
+		case err == nil && !status.Active:
+			err = e.lead(ctx)
+			fallthrough
+		default:
+			if err != nil && ctx.Err() == nil {
+				failureLog.Do(func() { e.config.Logger.Warn("not reading the WAL; retrying", "error", err) })
+			}
+		}
+		if err == nil || time.Since(start) > time.Minute {
+			retry.Reset()
+		}
+		if pause = electionInterval; err != nil {
+			pause = retry.Next()
+		}
+	}
+	return nil
+}
+
+// observe brings the metrics up to date.
+func (e *Enqueuer) observe(ctx context.Context) (Status, error) {
+	status, err := Inspect(ctx, e.pool, string(e.schema))
+	if err == nil {
+		e.metrics.observe(status)
+	}
+	return status, err
+}

@@ -1,0 +1,136 @@
+package enqueuer
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/pgfan/pgfan/errcode"
+	"github.com/pgfan/pgfan/internal/database"
+	"github.com/pgfan/pgfan/internal/feed"
+	"github.com/pgfan/pgfan/internal/wake"
+)
+
+// catchUpPause follows a flush that deferred chunks, so that their jobs can run
+// faster than new ones come.
+const catchUpPause = 10 * time.Millisecond
+
+// flushWhenDue ends the term on any failure: only the stored checkpoint knows what became of the batch.
+func (t *term) flushWhenDue(ctx context.Context) error {
+	for t.due.Wait(ctx) {
+		t.mu.Lock()
+		b := t.pending
+		t.pending = &batch{upTo: b.upTo}
+		t.mu.Unlock()
+		t.room.Raise()
+		if b.rows == 0 && uint64(b.upTo.lsn) == t.stored.Load() {
+			continue
+		}
+
+		deferred, err := t.flush(context.WithoutCancel(ctx), b)
+		if err != nil {
+			return err
+		}
+		t.version++
+		t.stored.Store(uint64(b.upTo.lsn))
+		t.report(b, deferred)
+		if deferred > 0 {
+			wake.Sleep(ctx, catchUpPause)
+		}
+	}
+	return nil
+}
+
+// flush takes one round trip unless there are chunks. It returns how many of those went into jobs.
+func (t *term) flush(ctx context.Context, b *batch) (deferred int, err error) {
+	ctx, cancel := context.WithTimeout(ctx, 3*database.Timeout)
+	defer cancel()
+	conn, err := t.pool.Acquire(ctx)
+	if err != nil {
+		return 0, err
+	}
+	defer database.Release(ctx, conn)
+
+	statements := database.Begin(database.LockTimeout)
+	statements.Queue(t.schema.SQL(`select pgfan._advance_checkpoint($1::bigint, $2::text::pg_lsn, $3::text::pg_lsn, $4::bigint, $5::timestamptz)`),
+		t.version, b.upTo.lsn.String(), b.upTo.partialLSN.String(), b.upTo.partialRows, b.upTo.readUpTo)
+	publish := func() {}
+	if len(b.chunks) > 0 {
+		if publish, deferred, err = t.appendChunks(ctx, conn, statements, b); err != nil {
+			return 0, err
+		}
+		statements = new(pgx.Batch)
+	}
+	if b.jobs.Len() > 0 {
+		b.jobs.Insert(statements, t.schema)
+	}
+	if u := b.unrouted; len(u.kinds) > 0 {
+		statements.Queue(t.schema.SQL(`select pgfan._keep_unrouted($1::text[], $2::text[], $3::text[])`), u.kinds, u.args, u.messages)
+	}
+	statements.Queue("commit")
+	if err := conn.SendBatch(ctx, statements).Close(); err != nil {
+		return 0, err
+	}
+	publish()
+	if b.jobs.Len() > 0 {
+		t.config.Notifier.Relay(b.jobs.Hints()...)
+	}
+	return deferred, nil
+}
+
+// appendChunks sends first, and then appends to the streams that are free and have
+// no earlier chunks in a job. The other chunks become jobs in b.
+func (t *term) appendChunks(ctx context.Context, tx database.Batcher, first *pgx.Batch, b *batch) (publish func(), deferred int, err error) {
+	var keys, busy []string
+	names := slices.Collect(maps.Keys(b.chunks))
+	for _, name := range names {
+		keys = append(keys, appendKey(name))
+	}
+	first.Queue(t.schema.SQL(`select pgfan._busy_keys($1::text[])`), keys).QueryRow(database.Scan(&busy))
+	if err := tx.SendBatch(ctx, first).Close(); err != nil {
+		return nil, 0, err
+	}
+	slices.Sort(busy)
+	var direct, behind []feed.Append
+	for i, name := range names {
+		a := feed.Append{Stream: name, ContentType: contentType, Chunks: b.chunks[name]}
+		if _, a.Held = slices.BinarySearch(busy, keys[i]); a.Held {
+			behind = append(behind, a)
+		} else {
+			direct = append(direct, a)
+		}
+	}
+	if publish, err = t.store.Feed().AppendIfFree(ctx, tx, direct); err != nil {
+		return nil, 0, err
+	}
+
+	for _, a := range append(direct, behind...) {
+		switch {
+		case a.Held:
+			deferred += len(a.Chunks)
+			addAppendJobs(&b.jobs, a.Stream, a.Chunks)
+		case a.Err != nil:
+			for _, row := range a.Chunks {
+				b.keepChunk(a.Stream, row, errors.New("a row can't be appended: "+errcode.From(a.Err).Cause))
+			}
+		}
+	}
+	return publish, deferred, nil
+}
+
+func (t *term) report(b *batch, deferred int) {
+	now := time.Now()
+	for _, committed := range b.commitTimes {
+		t.metrics.delay.Observe(max(now.Sub(committed), 0).Seconds())
+	}
+	t.metrics.rows.Add(float64(b.rows))
+	t.metrics.deferred.Add(float64(deferred))
+	if messages := b.unrouted.messages; len(messages) > 0 {
+		t.metrics.unrouted.Add(float64(len(messages)))
+		t.unroutedLog.Do(func() { t.config.Logger.Warn("kept rows as failed jobs", "rows", len(messages), "first", messages[0]) })
+	}
+}

@@ -1,0 +1,245 @@
+package enqueuer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/jackc/pglogrepl"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgproto3"
+
+	"github.com/pgfan/pgfan/internal/database"
+	"github.com/pgfan/pgfan/internal/rowjson"
+	"github.com/pgfan/pgfan/notifier"
+)
+
+const (
+	// Each status asks for an answer, so silence means that the connection is dead.
+	statusInterval = time.Second
+	maxSilence     = 30 * time.Second
+
+	// Storing a position writes WAL too. So when no row needs that, it waits for
+	// this long, and for more WAL than its own last write can explain.
+	idleStoreInterval = 3 * time.Second
+	idleStoreBytes    = 32 << 10
+)
+
+// reader takes the replication connection's messages into the pending batch.
+type reader struct {
+	*term
+	conn      *pgconn.PgConn
+	channel   string
+	relations map[uint32]*relation
+	resume    checkpoint // where the term began
+
+	tx       *pglogrepl.BeginMessage // nil between transactions
+	rowsSeen int64                   // in tx
+
+	heardAt, idleStoreAt time.Time
+}
+
+// relation is a table as the WAL last described it.
+type relation struct {
+	routes  []*route
+	object  *rowjson.Object
+	row     Row // reused
+	warning sync.Once
+}
+
+func newReader(t *term, conn *pgconn.PgConn) *reader {
+	return &reader{term: t, conn: conn, channel: t.schema.Channel(), resume: t.pending.upTo, relations: map[uint32]*relation{}, heardAt: time.Now()}
+}
+
+func (r *reader) run(ctx context.Context) error {
+	for ctx.Err() == nil {
+		if time.Since(r.heardAt) > maxSilence {
+			return fmt.Errorf("the replication connection has been silent for %v", maxSilence)
+		}
+		if err := r.confirm(); err != nil {
+			return err
+		}
+		period, cancel := context.WithTimeout(ctx, statusInterval)
+		err := r.readFor(ctx, period)
+		cancel()
+		if err != nil {
+			return err
+		}
+		if time.Since(r.idleStoreAt) >= idleStoreInterval {
+			r.storeIfAhead(idleStoreBytes)
+			r.idleStoreAt = time.Now()
+		}
+	}
+	return nil
+}
+
+// readFor returns nil when the period is over.
+func (r *reader) readFor(ctx, period context.Context) error {
+	for period.Err() == nil {
+		for r.full() {
+			if r.heardAt = time.Now(); !r.room.Wait(period) {
+				return nil
+			}
+		}
+		message, err := r.conn.ReceiveMessage(period)
+		if err != nil && period.Err() != nil && !r.conn.IsClosed() {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		r.heardAt = time.Now()
+		switch message := message.(type) {
+		case *pgproto3.CopyData:
+			err = r.receive(ctx, message.Data)
+		case *pgproto3.ErrorResponse:
+			err = pgconn.ErrorResponseToPgError(message)
+		case *pgproto3.CopyDone, *pgproto3.CommandComplete:
+			err = errors.New("PostgreSQL ended the replication stream")
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// confirm lets the slot go as far as is stored.
+func (r *reader) confirm() error {
+	if err := r.conn.Conn().SetWriteDeadline(time.Now().Add(database.Timeout)); err != nil {
+		return err
+	}
+	return pglogrepl.SendStandbyStatusUpdate(context.Background(), r.conn,
+		pglogrepl.StandbyStatusUpdate{WALWritePosition: pglogrepl.LSN(r.stored.Load()), ReplyRequested: true})
+}
+
+func (r *reader) receive(ctx context.Context, data []byte) error {
+	if data[0] == pglogrepl.PrimaryKeepaliveMessageByteID {
+		keepalive, err := pglogrepl.ParsePrimaryKeepaliveMessage(data[1:])
+		if err != nil {
+			return err
+		}
+		return r.keptAlive(keepalive)
+	}
+	wal, err := pglogrepl.ParseXLogData(data[1:])
+	if err != nil {
+		return err
+	}
+	message, err := pglogrepl.Parse(wal.WALData)
+	switch message := message.(type) {
+	case *pglogrepl.BeginMessage:
+		r.tx, r.rowsSeen = message, 0
+	case *pglogrepl.RelationMessage:
+		err = r.describe(ctx, message)
+	case *pglogrepl.InsertMessage:
+		r.insert(message)
+	case *pglogrepl.LogicalDecodingMessage:
+		if message.Prefix == r.channel {
+			r.config.Notifier.Relay(notifier.Parse(string(message.Content))...)
+		}
+	case *pglogrepl.CommitMessage:
+		r.commit(message)
+	}
+	return err
+}
+
+// keptAlive notes how far the WAL holds nothing for us. A server that is shutting
+// down asks for replies until all of that is confirmed. Storing it then fails, which
+// ends the connection and lets the server go.
+func (r *reader) keptAlive(keepalive pglogrepl.PrimaryKeepaliveMessage) error {
+	if r.tx == nil {
+		r.mu.Lock()
+		r.pending.upTo.lsn = max(r.pending.upTo.lsn, keepalive.ServerWALEnd)
+		r.mu.Unlock()
+	}
+	if !keepalive.ReplyRequested {
+		return nil
+	}
+	r.storeIfAhead(0)
+	return r.confirm()
+}
+
+func (r *reader) storeIfAhead(bytes uint64) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if uint64(r.pending.upTo.lsn) > r.stored.Load()+bytes {
+		r.due.Raise()
+	}
+}
+
+func (r *reader) describe(ctx context.Context, m *pglogrepl.RelationMessage) (err error) {
+	rel := &relation{row: Row{Table: m.Namespace + "." + m.RelationName}}
+	r.relations[m.RelationID] = rel
+	i := slices.IndexFunc(r.tables, func(t *table) bool { return t.schema == m.Namespace && t.name == m.RelationName })
+	if i < 0 {
+		i = slices.IndexFunc(r.tables, func(t *table) bool { return t.oid == m.RelationID })
+	}
+	if i < 0 {
+		return nil // a partition, whose rows come as its root's, or another host's table
+	}
+	var types []uint32
+	for _, column := range m.Columns {
+		rel.row.columns, types = append(rel.row.columns, column.Name), append(types, column.DataType)
+	}
+	ctx, cancel := context.WithTimeout(ctx, database.Timeout)
+	defer cancel()
+	rel.routes = r.tables[i].routes
+	rel.object, err = rowjson.NewObject(ctx, r.pool, rel.row.columns, types)
+	return err
+}
+
+func (r *reader) insert(m *pglogrepl.InsertMessage) {
+	r.rowsSeen++
+	if r.tx.FinalLSN == r.resume.partialLSN && r.rowsSeen <= r.resume.partialRows {
+		return
+	}
+	rel := r.relations[m.RelationID]
+	row := &rel.row
+	decisions := make([]decision, len(rel.routes))
+	if len(rel.routes) == 0 {
+		rel.warning.Do(func() {
+			r.config.Logger.Warn("skipping rows: this host leads, and has no route for their table", "table", row.Table)
+		})
+	} else {
+		row.values = row.values[:0]
+		for _, column := range m.Tuple.Columns {
+			row.values = append(row.values, column.Data)
+		}
+		row.JSON, row.CommittedAt = rel.object.Append(make([]byte, 0, min(len(row.JSON), 4096)), row.values), r.tx.CommitTime
+		for i, route := range rel.routes {
+			decisions[i] = route.decide(row)
+		}
+	}
+
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for i, route := range rel.routes {
+		r.pending.add(route, row, decisions[i])
+	}
+	r.pending.rows++
+	r.pending.upTo.partialLSN, r.pending.upTo.partialRows = r.tx.FinalLSN, r.rowsSeen
+	if r.pending.full() {
+		r.due.Raise()
+	}
+}
+
+func (r *reader) commit(m *pglogrepl.CommitMessage) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	at := &r.pending.upTo
+	// The commit's own LSN would bring the transaction again.
+	r.tx, at.lsn = nil, max(at.lsn, m.TransactionEndLSN)
+	if r.rowsSeen > 0 {
+		at.partialLSN, at.partialRows, at.readUpTo = 0, 0, m.CommitTime
+		r.pending.commitTimes = append(r.pending.commitTimes, m.CommitTime)
+		r.due.Raise()
+	}
+}
+
+func (r *reader) full() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.pending.full()
+}

@@ -1,0 +1,120 @@
+package enqueuer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/jackc/pglogrepl"
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/pgfan/pgfan/internal/database"
+)
+
+// SQLSTATEs that get advice.
+const (
+	insufficientPrivilege = "42501"
+	limitExceeded         = "53400"
+	objectInUse           = "55006"
+)
+
+const setUpTimeout = 90 * time.Second
+
+// These fix how values are printed, and how long PostgreSQL bears with a leader that has vanished.
+const sessionSQL = `set datestyle = 'ISO'; set timezone = 'UTC'; set intervalstyle = 'postgres'; set bytea_output = 'hex';
+	set extra_float_digits = 1; set client_encoding = 'UTF8'; set default_transaction_isolation = 'read committed';
+	set statement_timeout = 0; set lock_timeout = '30s'; set idle_session_timeout = '30s'; set wal_sender_timeout = '10s'`
+
+func checkServer(ctx context.Context, pool *pgxpool.Pool) error {
+	ctx, cancel := context.WithTimeout(ctx, database.Timeout)
+	defer cancel()
+	var level string
+	if err := pool.QueryRow(ctx, `select current_setting('wal_level')`).Scan(&level); err != nil {
+		return err
+	}
+	if level != "logical" {
+		return fmt.Errorf("reading the WAL needs wal_level = logical, and it is %s: run ALTER SYSTEM SET wal_level = logical, "+
+			"or turn on your provider's logical replication, and restart PostgreSQL", level)
+	}
+	return nil
+}
+
+// dial opens a replication connection, which takes SQL too.
+func (e *Enqueuer) dial(ctx context.Context) (*pgconn.PgConn, error) {
+	ctx, cancel := context.WithTimeout(ctx, database.Timeout)
+	defer cancel()
+	pooled := e.pool.Config()
+	config := pooled.ConnConfig
+	if e.config.ConnConfig != nil {
+		config = e.config.ConnConfig.Copy()
+	} else if pooled.BeforeConnect != nil { // it may supply a credential
+		if err := pooled.BeforeConnect(ctx, config); err != nil {
+			return nil, err
+		}
+	}
+	config.RuntimeParams["replication"], config.RuntimeParams["application_name"] = "database", "pgfan enqueuer"
+	conn, err := pgconn.ConnectConfig(ctx, &config.Config)
+	if database.State(err) == insufficientPrivilege {
+		return nil, fmt.Errorf("role %s may not read the WAL: run ALTER ROLE %s REPLICATION, or grant it your provider's replication role (%w)",
+			config.User, pgx.Identifier{config.User}.Sanitize(), err)
+	} else if err != nil {
+		return nil, fmt.Errorf("could not open a replication connection, which can't go through a pooler (see --listen-database-url): %w", err)
+	}
+	if err := conn.Exec(ctx, sessionSQL).Close(); err != nil {
+		database.HangUp(ctx, conn)
+		return nil, err
+	}
+	return conn, nil
+}
+
+// advisory calls one of the functions for locks that last as long as the connection.
+func (e *Enqueuer) advisory(ctx context.Context, conn *pgconn.PgConn, function, purpose string) (refused bool, err error) {
+	results, err := conn.Exec(ctx, fmt.Sprintf("select %s(%d)", function, e.schema.LockKey(purpose))).ReadAll()
+	return err == nil && string(results[0].Rows[0][0]) == "f", err
+}
+
+// setUp makes what is missing, one host at a time. It leaves a lost slot as it is.
+// After an error the connection must be closed.
+func (e *Enqueuer) setUp(ctx context.Context, conn *pgconn.PgConn) error {
+	ctx, cancel := context.WithTimeout(ctx, setUpTimeout)
+	defer cancel()
+	if _, err := e.advisory(ctx, conn, "pg_advisory_lock", "wal set-up"); err != nil {
+		return fmt.Errorf("waiting for another host to create the replication slot: %w", err)
+	}
+	status, err := Inspect(ctx, e.pool, string(e.schema))
+	if err == nil && status.Problem == "" {
+		// Decoding sees the catalog as it was, so the publication must be older than the slot.
+		err = e.publish(ctx, status, false)
+	}
+	if err == nil && status.Problem == "" && status.ReadUpTo.IsZero() {
+		err = e.createSlot(ctx, conn, status)
+	}
+	if err == nil {
+		_, err = e.advisory(ctx, conn, "pg_advisory_unlock", "wal set-up")
+	}
+	return err
+}
+
+// createSlot adopts one that a crash left without its checkpoint.
+func (e *Enqueuer) createSlot(ctx context.Context, conn *pgconn.PgConn, status Status) error {
+	if !status.Exists {
+		e.config.Logger.Info("creating the replication slot, once the write transactions that are open have ended", "slot", status.Slot)
+		_, err := pglogrepl.CreateReplicationSlot(ctx, conn, status.Slot, "pgoutput",
+			pglogrepl.CreateReplicationSlotOptions{Mode: pglogrepl.LogicalReplication, SnapshotAction: "NOEXPORT_SNAPSHOT"})
+		switch state := database.State(err); {
+		case state == database.LockNotAvailable:
+			return errors.New("the replication slot can't be created while a write transaction stays open: find it by backend_xid in pg_stat_activity, and end it")
+		case state == limitExceeded:
+			return fmt.Errorf("could not create the replication slot: drop one that is unused, or raise max_replication_slots (%w)", err)
+		case err != nil:
+			return fmt.Errorf("could not create the replication slot: %w", err)
+		}
+	}
+	return database.Transact(ctx, e.pool, func(b *pgx.Batch) {
+		b.Queue(e.schema.SQL(`insert into pgfan.wal_checkpoint (lsn)
+			select confirmed_flush_lsn from pg_replication_slots where slot_name = $1::text`), status.Slot)
+	})
+}

@@ -1,0 +1,100 @@
+package enqueuer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype/zeronull"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/pgfan/pgfan/internal/database"
+	"github.com/pgfan/pgfan/internal/schema"
+)
+
+// Status describes a schema's replication slot.
+type Status struct {
+	Slot   string `json:"slot"`
+	Exists bool   `json:"exists"`
+	// Active says that some host is reading.
+	Active bool `json:"active"`
+	// LagBytes is the WAL that is not confirmed, and RetainedBytes what is kept on disk.
+	LagBytes      int64 `json:"lagBytes"`
+	RetainedBytes int64 `json:"retainedBytes"`
+	// ReadUpTo is when the last transaction committed whose rows were all routed, or
+	// else when reading began. It is zero if that never has.
+	ReadUpTo time.Time `json:"readUpTo,omitzero"`
+	// Problem, if set, says why the rows since then can't be read. Drop is the way back.
+	Problem string `json:"problem,omitzero"`
+
+	published bool
+}
+
+// The slot is read first: the checkpoint is stored before the slot may reach it, and only grows.
+const (
+	slotSQL = `select name, s.slot_name is not null, coalesce(s.active, false), coalesce(s.wal_status = 'lost', false),
+		coalesce(s.confirmed_flush_lsn, '0/0')::text,
+		coalesce(pg_current_wal_lsn() - s.confirmed_flush_lsn, 0)::bigint, coalesce(pg_current_wal_lsn() - s.restart_lsn, 0)::bigint
+		from pgfan._slot_name() name left join pg_replication_slots s on s.slot_name = name`
+	checkpointSQL = `select max(read_up_to), coalesce(bool_or(lsn < $1::text::pg_lsn or lsn > pg_current_wal_insert_lsn()), false),
+		exists (select from pg_publication where pubname = '@channel@'),
+		exists (select from pg_replication_slots where slot_name = pgfan._slot_name())
+		from pgfan.wal_checkpoint`
+)
+
+// Inspect describes the slot of a schema. An empty name means "pgfan".
+func Inspect(ctx context.Context, pool *pgxpool.Pool, schemaName string) (s Status, err error) {
+	name, err := schema.Parse(schemaName)
+	if err != nil {
+		return s, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, database.Timeout)
+	defer cancel()
+	var invalidated, elsewhere bool
+	var confirmed string
+	if err := pool.QueryRow(ctx, name.SQL(slotSQL)).Scan(&s.Slot, &s.Exists, &s.Active, &invalidated, &confirmed, &s.LagBytes, &s.RetainedBytes); err != nil {
+		return s, err
+	}
+	err = pool.QueryRow(ctx, name.SQL(checkpointSQL), confirmed).Scan((*zeronull.Timestamptz)(&s.ReadUpTo), &elsewhere, &s.published, &s.Exists)
+	switch {
+	case invalidated:
+		s.Problem = "PostgreSQL has invalidated it, as it does when a slot falls behind by more than max_slot_wal_keep_size"
+	case s.ReadUpTo.IsZero():
+	case !s.Exists:
+		s.Problem = "it is missing, as it is after a failover, a restore or a major upgrade"
+	case elsewhere:
+		s.Problem = "it has been recreated or moved, and is not where reading stopped"
+	case !s.published:
+		s.Problem = "its publication has been dropped"
+	}
+	return s, err
+}
+
+func errLost(s Status) error {
+	return fmt.Errorf("the replication slot %s is lost: %s. Rows committed after %s have not become jobs or chunks. "+
+		"Run pgfan wal drop to read again from now on, and then enqueue the missed rows",
+		s.Slot, s.Problem, s.ReadUpTo.UTC().Format(time.RFC3339Nano))
+}
+
+// Drop removes a schema's slot, publication and checkpoint, and returns how they
+// were. Rows that were not yet read never will be. It fails while a host is reading.
+// Any Enqueuer that runs afterwards starts again from then.
+func Drop(ctx context.Context, pool *pgxpool.Pool, schemaName string) (Status, error) {
+	status, err := Inspect(ctx, pool, schemaName)
+	if err != nil {
+		return status, err
+	}
+	name, _ := schema.Parse(schemaName) // Inspect has
+	err = database.Transact(ctx, pool, func(b *pgx.Batch) {
+		b.Queue(name.SQL(`drop publication if exists @channel@`))
+		b.Queue(name.SQL(`delete from pgfan.wal_checkpoint`))
+		// This can't be rolled back, so it comes last.
+		b.Queue(`select pg_drop_replication_slot(slot_name) from pg_replication_slots where slot_name = $1::text`, status.Slot)
+	})
+	if database.State(err) == objectInUse {
+		return status, errors.New("a host is reading from the slot: first stop every host that has routes or --read-wal")
+	}
+	return status, err
+}

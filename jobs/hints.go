@@ -1,0 +1,36 @@
+package jobs
+
+import "github.com/pgfan/pgfan/notifier"
+
+// Besides a topic for each kind, there are two for all jobs.
+var (
+	// interference is for what doesn't come from a job's own worker: a cancel, a retry, a lost lease.
+	interference = notifier.Hint{Topic: notifier.TopicOf("queue", "interference")}
+	// progress is for watchers. A topic for each job would cost every job, watched or not.
+	progress = notifier.Hint{Topic: notifier.TopicOf("queue", "progress")}
+)
+
+// announce tells this host and the others. Call it after the commit.
+func (q *Queue) announce(hints ...notifier.Hint) {
+	if q.config.Notifier != nil {
+		q.config.Notifier.Relay(hints...)
+	} else {
+		receiver{q}.Hinted(hints)
+	}
+}
+
+type receiver struct{ *Queue }
+
+func (r receiver) Hinted(hints []notifier.Hint) {
+	_, w := r.state()
+	for _, hint := range hints {
+		if hint.Topic == progress.Topic || hint.Topic == interference.Topic {
+			r.watches.due.Raise()
+		}
+		if w != nil {
+			w.hinted(hint.Topic)
+		}
+	}
+}
+
+func (r receiver) Listening() { r.Hinted([]notifier.Hint{interference}) }

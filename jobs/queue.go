@@ -1,0 +1,146 @@
+package jobs
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/pgfan/pgfan/internal/schema"
+	"github.com/pgfan/pgfan/internal/txwatch"
+	"github.com/pgfan/pgfan/notifier"
+)
+
+// Options are a Queue's timings. The zero value is ready to use.
+type Options struct {
+	// Lease is how long a crashed worker keeps its jobs, and so how long a worker
+	// may be without the database. The default is 10 s, and the least is 1 s.
+	Lease time.Duration
+	// StopTimeout is how long a stopping worker lets its jobs run before it cancels
+	// their contexts. The default is 20 s.
+	StopTimeout time.Duration
+	// KeepFinished is how long completed and cancelled jobs are kept. The default is 24 h.
+	KeepFinished time.Duration
+	// KeepFailed is how long failed jobs are kept. The default is 30 days.
+	KeepFailed time.Duration
+}
+
+// Config configures a Queue. The zero value is ready to use.
+type Config struct {
+	Options
+	// Schema is where the migrations were applied. The default is "pgfan".
+	Schema string
+	// Notifier carries wake-ups between hosts. Without one, workers rely on the poll.
+	Notifier *notifier.Notifier
+	// PollInterval is how long a lost notification can delay a job. The default is 1 s.
+	PollInterval time.Duration
+	// Logger defaults to slog.Default().
+	Logger *slog.Logger
+	// Metrics is where to register metrics. By default they go nowhere.
+	Metrics prometheus.Registerer
+}
+
+// Queue enqueues jobs, and runs those that it has handlers for.
+type Queue struct {
+	pool    *pgxpool.Pool
+	config  Config
+	schema  schema.Name
+	sql     statements
+	metrics metrics
+
+	txs      *txwatch.Watcher[notifier.Hint]
+	watches  watchList
+	census   census
+	turnover turnover
+
+	mu       sync.Mutex
+	handlers []Handler
+	worker   *worker // nil without handlers
+	phase    phase
+}
+
+type phase uint8
+
+const (
+	created phase = iota
+	running
+	stopped
+)
+
+// New returns a Queue. Enqueueing and managing jobs work at once; handlers and
+// watchers wait for Run.
+func New(pool *pgxpool.Pool, config Config) (*Queue, error) {
+	name, err := schema.Parse(config.Schema)
+	if err != nil {
+		return nil, err
+	}
+	config.Lease = cmp.Or(config.Lease, 10*time.Second)
+	config.StopTimeout = cmp.Or(config.StopTimeout, 20*time.Second)
+	config.KeepFinished = cmp.Or(config.KeepFinished, 24*time.Hour)
+	config.KeepFailed = cmp.Or(config.KeepFailed, 30*24*time.Hour)
+	config.PollInterval = cmp.Or(config.PollInterval, time.Second)
+	config.Logger = cmp.Or(config.Logger, slog.Default())
+	if config.Lease < time.Second || min(config.StopTimeout, config.KeepFinished, config.KeepFailed, config.PollInterval) < 0 {
+		return nil, errors.New("jobs: the lease must be 1s or more, and no other time may be negative")
+	}
+
+	q := &Queue{pool: pool, config: config, schema: name, sql: newStatements(name), watches: newWatchList(), census: newCensus()}
+	q.metrics = newMetrics(config.Metrics, &q.census)
+	q.txs = txwatch.New(pool, func(hints []notifier.Hint) { q.announce(hints...) })
+	if config.Notifier != nil {
+		config.Notifier.Register(receiver{q})
+	}
+	return q, nil
+}
+
+// Run works jobs until ctx ends, and rides out database failures. To stop, it
+// claims no more and lets running jobs finish. Those that outlast StopTimeout are
+// cancelled, and go back to the queue without losing an attempt. A Queue runs only once.
+func (q *Queue) Run(ctx context.Context) error {
+	if err := q.begin(); err != nil {
+		return err
+	}
+	// These outlive the worker, whose last handlers may still enqueue.
+	background, stop := context.WithCancel(context.WithoutCancel(ctx))
+	var parts sync.WaitGroup
+	parts.Go(func() { q.txs.Run(background) })
+	parts.Go(func() { q.followWatched(background) })
+	parts.Go(func() { q.keepUp(ctx) })
+	parts.Go(func() { q.countOnDemand(ctx) })
+	if q.worker != nil {
+		parts.Go(func() { q.vacuumWhenBusy(ctx) })
+		q.worker.run(ctx)
+	}
+	<-ctx.Done()
+
+	q.mu.Lock()
+	q.phase = stopped
+	q.mu.Unlock()
+	stop()
+	parts.Wait()
+	return nil
+}
+
+func (q *Queue) begin() error {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.phase != created {
+		return errors.New("jobs: Run was called twice")
+	}
+	q.phase = running
+	if len(q.handlers) > 0 {
+		q.worker = newWorker(q, q.handlers)
+	}
+	return nil
+}
+
+func (q *Queue) state() (phase, *worker) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.phase, q.worker
+}

@@ -1,0 +1,44 @@
+package jobs
+
+import "github.com/pgfan/pgfan/internal/schema"
+
+// statements call the functions that the migrations define.
+type statements struct {
+	hint, get, list, cancel, retry, handled, changed, count string
+	register, resign, holdLease, running                    string
+	endAttempts, advance, claim, nextDue, complete          string
+	reclaim, prune, unhandled, vacuum                       string
+}
+
+func newStatements(in schema.Name) statements {
+	return statements{
+		hint:    in.SQL(`select count(pgfan._hint('jobs ' || kind, 0, false, true)) from unnest($1::text[]) kind`),
+		get:     in.SQL(`select ` + jobColumns + ` from pgfan.jobs where id = $1::bigint`),
+		list:    in.SQL(`select ` + jobColumns + ` from pgfan.jobs`),
+		cancel:  in.SQL(`select pgfan._cancel_job($1::bigint)`),
+		retry:   in.SQL(`select pgfan._retry_job($1::bigint)`),
+		handled: in.SQL(`select pgfan._handled($1::text)`),
+		changed: in.SQL(`select ` + jobColumns + `, n, version
+			from (select (job).*, n, version from pgfan._changed_jobs($1::bigint[], $2::text[])) changed`),
+		count: in.SQL(`select kind, count(*) filter (where worker_id is null and run_at <= now()),
+			count(*) filter (where worker_id is null and run_at > now()), count(worker_id),
+			coalesce(extract(epoch from now() - min(run_at) filter (where worker_id is null and run_at <= now())), 0)::float8
+			from pgfan.job_queue group by kind order by count(*) desc limit $1::integer`),
+
+		register:  in.SQL(`insert into pgfan.workers (expires_at, kinds) values (clock_timestamp() + $1::interval, $2::text[]) returning id`),
+		resign:    in.SQL(`update pgfan.workers set expires_at = now() where id = $1::integer`),
+		holdLease: in.SQL(`select pgfan._hold_lease($1::integer, $2::interval)`),
+		running:   in.SQL(`select job_id, claim, cancel from pgfan._running_jobs($1::integer)`),
+
+		endAttempts: in.SQL(`select pgfan._end_attempts($1::bigint[], $2::integer[], $3::text[], $4::interval[])`),
+		advance:     in.SQL(`select unsettled, kinds, again from pgfan._advance($1::bigint[], $2::integer[], $3::integer)`),
+		claim:       in.SQL(`select ` + queuedColumns + `, claims from pgfan._claim($1::integer, $2::text[], $3::integer[], $4::integer[])`),
+		nextDue:     in.SQL(`select coalesce(pgfan._next_due($1::interval), $1::interval)`),
+		complete:    in.SQL(`select pgfan._complete_job($1::bigint, $2::integer)`),
+
+		reclaim:   in.SQL(`select pgfan._reclaim($1::integer)`),
+		prune:     in.SQL(`select pgfan._prune_jobs('{completed,cancelled,failed}', array[$1::interval, $1::interval, $2::interval], $3::integer)`),
+		unhandled: in.SQL(`select array(select pgfan._unhandled_kinds())`),
+		vacuum:    in.SQL(`vacuum (skip_locked) pgfan.job_queue, pgfan.job_wakes`),
+	}
+}

@@ -1,0 +1,184 @@
+package jobs
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"golang.org/x/time/rate"
+
+	"github.com/pgfan/pgfan/internal/database"
+	"github.com/pgfan/pgfan/internal/jobsql"
+	"github.com/pgfan/pgfan/internal/wake"
+	"github.com/pgfan/pgfan/notifier"
+)
+
+// cancelGrace is how long a stopping worker waits for the handlers that it has cancelled.
+const cancelGrace = 5 * time.Second
+
+// kind is a handler and its slots.
+type kind struct {
+	Handler
+	metrics    kindMetrics
+	failureLog rate.Sometimes
+	busy       int
+}
+
+// worker runs jobs. Where no comment says otherwise, a field belongs to its loop.
+type worker struct {
+	*Queue
+	kinds  map[string]*kind
+	topics map[notifier.Topic]bool
+
+	// Other goroutines set these, and then raise due.
+	due            wake.Signal
+	ended          endedList
+	hint, auditDue atomic.Bool
+
+	conn       *pgx.Conn
+	lease      *lease
+	running    int                // handlers, under any lease
+	held       map[claim]*attempt // under this lease, until the outcome is recorded
+	unreported []*attempt
+}
+
+func newWorker(q *Queue, handlers []Handler) *worker {
+	w := &worker{Queue: q, kinds: map[string]*kind{}, topics: map[notifier.Topic]bool{}, due: wake.NewSignal(), held: map[claim]*attempt{}}
+	w.ended.due = w.due
+	for _, h := range handlers {
+		w.kinds[h.Kind] = &kind{Handler: h, metrics: q.metrics.of(h.Kind), failureLog: rate.Sometimes{Interval: 5 * time.Second}}
+		w.topics[jobsql.HintFor(h.Kind).Topic] = true
+	}
+	return w
+}
+
+// endedList passes attempts from their goroutines to the loop.
+type endedList struct {
+	due      wake.Signal
+	mu       sync.Mutex
+	attempts []*attempt
+}
+
+func (l *endedList) add(a *attempt) {
+	l.mu.Lock()
+	l.attempts = append(l.attempts, a)
+	l.mu.Unlock()
+	l.due.Raise()
+}
+
+func (l *endedList) take() []*attempt {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	taken := l.attempts
+	l.attempts = nil
+	return taken
+}
+
+func (w *worker) hinted(topic notifier.Topic) {
+	switch {
+	case topic == interference.Topic:
+		w.auditDue.Store(true)
+	case w.topics[topic]:
+		w.hint.Store(true)
+	default:
+		return
+	}
+	w.due.Raise()
+}
+
+func (w *worker) run(ctx context.Context) {
+	w.loop(ctx, true)
+	w.drain(ctx, w.config.StopTimeout)
+	if w.lease != nil {
+		w.lease.cancel(ErrStopping)
+	}
+	w.drain(ctx, cancelGrace)
+	if w.running > 0 {
+		w.config.Logger.Warn("some job handlers ignored their context; their jobs return when the lease runs out", "handlers", w.running)
+	}
+	w.resign(ctx)
+}
+
+// drain claims nothing, and returns once every attempt is recorded, or after a time.
+func (w *worker) drain(ctx context.Context, limit time.Duration) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), limit)
+	defer cancel()
+	w.loop(ctx, false)
+}
+
+func (w *worker) loop(ctx context.Context, claiming bool) {
+	retry := wake.Backoff{Min: 10 * time.Millisecond, Max: min(w.config.Lease/10, time.Second)}
+	timer := time.NewTimer(0)
+	defer timer.Stop()
+	for ctx.Err() == nil {
+		select {
+		case <-w.due:
+		case <-timer.C:
+		case <-ctx.Done():
+			return
+		}
+		w.collect()
+		if !claiming && w.idle() {
+			return
+		}
+		pause, err := w.turn(context.WithoutCancel(ctx), claiming) // cancelling would only make its outcome unknown
+		switch {
+		case err != nil:
+			if retry.Fresh() {
+				w.config.Logger.Warn("could not claim or record jobs; retrying", "error", err)
+			}
+			w.disconnect(ctx)
+			w.auditDue.Store(true) // it may have claimed jobs after all
+			wake.Sleep(ctx, retry.Next())
+		case !claiming && w.idle():
+			return
+		case !retry.Fresh():
+			w.config.Logger.Info("claiming jobs again")
+			retry.Reset()
+		}
+		timer.Reset(pause)
+	}
+}
+
+func (w *worker) idle() bool { return w.running == 0 && len(w.unreported) == 0 }
+
+// collect frees the slots of attempts that have ended, and forgets all that a lost lease covered.
+func (w *worker) collect() {
+	if w.lease != nil && !w.lease.live() {
+		w.config.Logger.Warn("the worker's lease ran out; its jobs will run again", "jobs", len(w.held))
+		w.metrics.lostLeases.Inc()
+		w.lease.end()
+		w.lease, w.unreported = nil, nil
+		clear(w.held)
+	}
+	for _, a := range w.ended.take() {
+		a.kind.busy--
+		w.running--
+		if a.lease == w.lease {
+			w.unreported = append(w.unreported, a)
+		}
+	}
+}
+
+// resign gives the lease up at once, unless a handler still runs under it.
+func (w *worker) resign(ctx context.Context) {
+	defer w.disconnect(ctx)
+	if w.lease == nil {
+		return
+	}
+	w.lease.end()
+	if w.running == 0 && w.conn != nil {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+		defer cancel()
+		_, _ = w.conn.Exec(ctx, w.sql.resign, w.lease.id) // or else it runs out by itself
+	}
+}
+
+func (w *worker) disconnect(ctx context.Context) {
+	if w.conn != nil {
+		database.HangUp(ctx, w.conn)
+		w.conn = nil
+	}
+}
