@@ -45,6 +45,9 @@ type Config struct {
 	// Routes turn the rows inserted into your tables into jobs and chunks. They need
 	// wal_level = logical, and a role with REPLICATION.
 	Routes []enqueuer.Route
+	// OnEnd enqueues jobs when streams end. Run stores the rules, which then hold for
+	// every host and SQL caller. Nil leaves the stored ones, and an empty slice removes them.
+	OnEnd []streams.EndRule
 	// ReadWAL reads the WAL even without Routes, so that SQL callers need no NOTIFY.
 	ReadWAL bool
 	// AllowOrigins lists the web origins that may connect, besides the server's
@@ -134,6 +137,11 @@ func (h *Host) Streams() *streams.Store { return h.store }
 // Hub subscribes to streams.
 func (h *Host) Hub() *fanout.Hub { return h.hub }
 
+// Produce begins a stream whose lease is renewed, and whose cancel ends a context. See fanout.Producer.
+func (h *Host) Produce(ctx context.Context, stream string, options fanout.ProduceOptions) (*fanout.Producer, error) {
+	return h.hub.Produce(ctx, stream, options)
+}
+
 // Jobs enqueues jobs, and takes handlers until Run is called.
 func (h *Host) Jobs() *jobs.Queue { return h.queue }
 
@@ -186,10 +194,25 @@ func (h *Host) WaitReady(ctx context.Context) error {
 }
 
 func (h *Host) prepare(ctx context.Context) error {
-	if err := h.prepareSchema(ctx); err != nil || h.enqueuer == nil {
-		return err
+	err := h.prepareSchema(ctx)
+	if err == nil {
+		err = h.prepareEndRules(ctx)
 	}
-	return h.enqueuer.Prepare(ctx)
+	if err == nil && h.enqueuer != nil {
+		err = h.enqueuer.Prepare(ctx)
+	}
+	return err
+}
+
+func (h *Host) prepareEndRules(ctx context.Context) error {
+	if h.config.OnEnd != nil {
+		return h.store.SetEndRules(ctx, h.config.OnEnd)
+	}
+	rules, err := h.store.EndRules(ctx)
+	if len(rules) > 0 {
+		h.config.Logger.Info("on_end rules that were stored earlier still hold; on_end = [] removes them", "rules", rules)
+	}
+	return err
 }
 
 func (h *Host) prepareSchema(ctx context.Context) error {

@@ -50,6 +50,7 @@ type Hub struct {
 	metrics metrics
 
 	dirty   dirtySet
+	endings endings
 	pollNow wake.Signal
 	pages   singleflight.Group
 	bytes   atomic.Int64
@@ -78,6 +79,7 @@ func New(store *streams.Store, config Config) (*Hub, error) {
 		store:   store,
 		config:  config,
 		dirty:   dirtySet{due: wake.NewSignal()},
+		endings: endings{due: wake.NewSignal(), watches: map[notifier.Topic][]*endWatch{}, dirty: map[notifier.Topic]bool{}},
 		pollNow: wake.NewSignal(),
 		watched: map[notifier.Topic][]*watched{},
 	}
@@ -95,6 +97,7 @@ func New(store *streams.Store, config Config) (*Hub, error) {
 func (h *Hub) Run(ctx context.Context) error {
 	var wg sync.WaitGroup
 	wg.Go(func() { h.pollSlowly(ctx) })
+	wg.Go(func() { h.tellOfEndings(ctx) })
 	h.fetchWhenDirty(ctx)
 	wg.Wait()
 	h.stop()
@@ -165,6 +168,7 @@ func (h *Hub) wakeAll() {
 func (h *Hub) committed(commits []feed.Commit) {
 	h.mu.RLock()
 	for i := range commits {
+		h.endings.hinted(commits[i].Hint)
 		for _, w := range h.watched[commits[i].Hint.Topic] {
 			w.committed(&commits[i])
 		}
@@ -191,6 +195,7 @@ func (r receiver) Hinted(hints []notifier.Hint) {
 	r.hub.mu.RLock()
 	defer r.hub.mu.RUnlock()
 	for _, hint := range hints {
+		r.hub.endings.hinted(hint)
 		for _, w := range r.hub.watched[hint.Topic] {
 			w.mu.Lock()
 			w.hinted(hint)

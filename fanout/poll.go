@@ -28,6 +28,7 @@ func (h *Hub) pollSlowly(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		}
+		h.endings.markAll()
 		if findings := h.poll(ctx); len(findings) > 0 && wake.Sleep(ctx, min(hintGrace, h.config.PollInterval/2)) {
 			h.countUnannounced(findings)
 		}

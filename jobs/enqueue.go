@@ -89,7 +89,7 @@ func (q *Queue) EnqueueManyTx(ctx context.Context, tx pgx.Tx, specs []Spec) (ids
 	}
 	b := new(pgx.Batch)
 	rows.Insert(b, q.schema).QueryRow(database.Scan(&ids))
-	if q.config.Notifier == nil || !q.txs.Watch(b, rows.Hints()...) {
+	if q.config.Notifier == nil || !q.txs.Watch(b, rows.Hints) {
 		b.Queue(q.sql.hint, rows.Kinds())
 	}
 	if err := tx.SendBatch(ctx, b).Close(); err != nil {

@@ -1,6 +1,9 @@
 package jobs
 
-import "github.com/pgfan/pgfan/internal/schema"
+import (
+	"github.com/pgfan/pgfan/internal/jobsql"
+	"github.com/pgfan/pgfan/internal/schema"
+)
 
 // statements call the functions that the migrations define.
 type statements struct {
@@ -12,7 +15,7 @@ type statements struct {
 
 func newStatements(in schema.Name) statements {
 	return statements{
-		hint:    in.SQL(`select count(pgfan._hint('jobs ' || kind, 0, false, true)) from unnest($1::text[]) kind`),
+		hint:    in.SQL(jobsql.AnnounceSQL),
 		get:     in.SQL(`select ` + jobColumns + ` from pgfan.jobs where id = $1::bigint`),
 		list:    in.SQL(`select ` + jobColumns + ` from pgfan.jobs`),
 		cancel:  in.SQL(`select pgfan._cancel_job($1::bigint)`),

@@ -28,6 +28,8 @@ create table pgfan.streams (
     -- Runs up to this seq have been merged. Null once all of them have.
     compacted_seq bigint default 0,
     forked_from  bigint,
+    -- The jobs that its end enqueued. It is kept while any is unfinished.
+    end_jobs     bigint[],
     -- Where it was forked, and which ancestor first stored which chunks.
     fork         jsonb
 );
@@ -78,8 +80,11 @@ create table pgfan.renewals (
 create index renewals_of_stream on pgfan.renewals (stream_id, expires_at);
 
 -- Whether a stream that is past its expires_at has really expired.
-create function pgfan._unrenewed(id bigint) returns boolean language sql stable
-return not exists (select from pgfan.renewals where stream_id = id and expires_at > now());
+create function pgfan._unrenewed(id bigint) returns boolean language plpgsql stable set enable_seqscan = off set jit = off as $$
+begin
+    return not exists (select from pgfan.renewals where stream_id = id and expires_at > now())
+       and (select pgfan._awaits_jobs(s.end_jobs) from pgfan.streams s where s.id = _unrenewed.id) is not true;
+end $$;
 
 -- This one is inlined, so a stream that isn't past its time costs no call.
 create function pgfan._expired(id bigint, expires_at timestamptz) returns boolean language sql stable

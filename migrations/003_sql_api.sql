@@ -92,13 +92,19 @@ begin
     end if;
 end $$;
 
--- Every ending goes through here. The caller holds the stream's lock.
-create function pgfan._end_stream(locked_id bigint, final_status text, final_reason text) returns void
-language plpgsql set enable_seqscan = off as $$
+-- Every ending goes through here. The caller holds the stream's lock, and announces
+-- the kinds of job that this returns.
+create function pgfan._end_stream(locked_id bigint, final_status text, final_reason text) returns text[]
+language plpgsql set enable_seqscan = off set jit = off as $$
+declare
+    jobs record;
 begin
+    select made.* into jobs from pgfan.streams s, pgfan._enqueue_end_jobs(s.id, s.name, final_status, nullif(final_reason, '')) made
+    where s.id = locked_id and s.status = 'open';
     update pgfan.streams set status = final_status, reason = nullif(final_reason, ''), ended_at = now(),
-        expires_at = greatest(expires_at, pgfan._deadline(ttl))
+        expires_at = greatest(expires_at, pgfan._deadline(ttl)), end_jobs = jobs.ids
     where id = locked_id and status = 'open';
+    return jobs.kinds;
 end $$;
 
 create function pgfan._require_open(s pgfan._stream_heads) returns void language plpgsql as $$
@@ -108,6 +114,25 @@ begin
     elsif s.status <> 'open' then
         perform pgfan._fail('closed', format('stream %s has ended as %s', to_json(s.name), s.status));
     end if;
+end $$;
+
+create function pgfan._require_type(s pgfan._stream_heads, wanted text) returns void language plpgsql as $$
+begin
+    if pgfan._media_type(wanted) <> pgfan._media_type(s.content_type) then
+        perform pgfan._fail('conflict', format('stream %s is %s, not %s', to_json(s.name), s.content_type, wanted));
+    end if;
+end $$;
+
+create function pgfan._lock_existing(stream text) returns bigint language plpgsql as $$
+declare
+    locked_id bigint;
+begin
+    perform pgfan._check_name(stream);
+    locked_id := (pgfan._lock_stream(stream, null)).stream_id;
+    if locked_id is null then
+        perform pgfan._fail('not_found', format('stream %s does not exist', to_json(stream)));
+    end if;
+    return locked_id;
 end $$;
 
 create function pgfan._append(stream text, chunk bytea, wanted_type text, default_type text, notify boolean)
@@ -130,7 +155,7 @@ begin
     if s.status <> 'open' then
         perform pgfan._require_open(s);
     elsif pgfan._media_type(wanted_type) <> media then
-        perform pgfan._fail('conflict', format('stream %s is %s, not %s', to_json(stream), s.content_type, wanted_type));
+        perform pgfan._require_type(s, wanted_type);
     elsif media = 'application/json' then
         perform pgfan._check_json('the chunk', chunk);
     end if;
@@ -176,7 +201,6 @@ declare
     locked_id bigint;
     s         pgfan._stream_heads;
 begin
-    perform pgfan._check_name(stream);
     status := coalesce(status, 'completed');
     if status not in ('completed', 'failed', 'cancelled', 'abandoned') then
         perform pgfan._fail('invalid', format(
@@ -185,14 +209,11 @@ begin
         perform pgfan._fail('too_large', format('the reason has %s bytes, and the limit is 4096', octet_length(reason)));
     end if;
 
-    locked_id := (pgfan._lock_stream(stream, null)).stream_id;
-    if locked_id is null then
-        perform pgfan._fail('not_found', format('stream %s does not exist', to_json(stream)));
-    end if;
+    locked_id := pgfan._lock_existing(stream);
     perform pgfan._require_fresh_snapshot(locked_id);
     select * into s from pgfan._stream_heads h where h.id = locked_id;
     if s.status = 'open' then
-        perform pgfan._end_stream(locked_id, status, reason);
+        perform pgfan._hint('jobs ' || kind, 0, false, notify) from unnest(pgfan._end_stream(locked_id, status, reason)) kind;
         perform pgfan._hint('stream ' || stream, s.head, true, notify);
     elsif s.status <> status then
         perform pgfan._require_open(s);

@@ -15,6 +15,7 @@ begin
         order by expires_at limit max_streams for update skip locked
     ), ended as (
         select id, name from pgfan.streams where ended_at < now() - ended_for and expires_at is null
+            and pgfan._awaits_jobs(end_jobs) is not true
         order by ended_at limit max_streams for update skip locked)
     select array_agg(id), array_agg(name), count(*) >= max_streams into ids, names, more
     from (select * from expired union all select * from ended) due;

@@ -23,7 +23,7 @@ func (p *plan) admit(r *request) (repeat bool, err error) {
 	case sent.Seq < expected, p.Ended() && r.count == 0 && r.End == p.Status:
 		return true, nil
 	case p.Ended():
-		return false, p.refuse(errcode.Closed, Producer{}, "stream %q has ended as %s", r.Stream, p.Status)
+		return false, p.Err()
 	case r.ContentType != "" && !p.hasTypeOf(r):
 		return false, p.conflict("is %s, not %s", p.ContentType, r.ContentType)
 	case r.expires() && !p.hasExpiryOf(r):
@@ -39,12 +39,12 @@ func (p *plan) admit(r *request) (repeat bool, err error) {
 // checkCreatedAs returns nil if the stream is as r would have made it.
 func (p *plan) checkCreatedAs(r *request) error {
 	switch {
+	case p.Ended() != (r.End != ""):
+		return p.conflict("exists, and is %s", p.Status)
 	case r.ContentType != "" && !p.hasTypeOf(r):
 		return p.conflict("exists as %s, not %s", p.ContentType, r.ContentType)
 	case !p.hasExpiryOf(r):
 		return p.conflict("exists with another TTL or expiry date")
-	case p.Ended() != (r.End != ""):
-		return p.conflict("exists, and is %s", p.Status)
 	case !p.Fork.matches(r.fork):
 		return p.conflict("exists, and was not forked from the same place")
 	}

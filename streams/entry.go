@@ -57,7 +57,7 @@ func (e *entry) planFromCache() bool {
 
 // wrote reports whether e changes anything.
 func (e *entry) wrote() bool {
-	return e.verdict == decided && (e.plan.run.Count > 0 || e.plan.changesRow())
+	return e.verdict == decided && (e.plan.run.Count > 0 || e.plan.changesRow() || e.plan.renewed)
 }
 
 // updateCache follows a commit.
@@ -78,6 +78,7 @@ func (e *entry) hint() feed.Commit {
 	return feed.Commit{
 		Hint:     notifier.Hint{Topic: e.topic, Seq: e.plan.Seq, Changed: e.plan.changesRow()},
 		StreamID: e.plan.ID,
+		JobKinds: e.plan.jobKinds,
 	}
 }
 

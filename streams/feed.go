@@ -10,6 +10,7 @@ import (
 	"github.com/pgfan/pgfan/internal/chunk"
 	"github.com/pgfan/pgfan/internal/database"
 	"github.com/pgfan/pgfan/internal/feed"
+	"github.com/pgfan/pgfan/internal/jobsql"
 	"github.com/pgfan/pgfan/notifier"
 )
 
@@ -56,10 +57,22 @@ func (s *Store) publish(commits []feed.Commit) {
 		hints := make([]notifier.Hint, len(commits))
 		for i, commit := range commits {
 			hints[i] = commit.Hint
+			for _, kind := range commit.JobKinds {
+				s.config.Notifier.Relay(jobsql.HintFor(kind))
+			}
 		}
 		s.config.Notifier.Notify(hints...)
 	}
 	for _, observer := range *s.observers.Load() {
 		observer(commits)
 	}
+}
+
+// publishChanged is publish for streams that upkeep has ended or deleted.
+func (s *Store) publishChanged(names, jobKinds []string) {
+	commits := make([]feed.Commit, len(names))
+	for i, name := range names {
+		commits[i], jobKinds = feed.Commit{Hint: notifier.Hint{Topic: feed.TopicOf(name), Changed: true}, JobKinds: jobKinds}, nil
+	}
+	s.publish(commits)
 }

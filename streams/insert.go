@@ -25,6 +25,9 @@ func (s *Store) queueWrites(b *pgx.Batch, entries []*entry, expectCollisions boo
 	var (
 		appending                     = make([]*entry, 0, len(entries))
 		expiring                      []*plan
+		lastEnded                     *plan
+		renewedIDs                    []int64
+		leases                        []pgtype.Interval
 		parkedIn, epochs, seqs        []int64
 		endedIDs, deletedIDs          []int64
 		producerIDs, statuses, reason []string
@@ -41,7 +44,11 @@ func (s *Store) queueWrites(b *pgx.Batch, entries []*entry, expectCollisions boo
 			parkedIn, producerIDs = append(parkedIn, p.ID), append(producerIDs, id)
 			epochs, seqs = append(epochs, p.parked[id].Epoch), append(seqs, p.parked[id].Seq)
 		}
+		if p.renewed {
+			renewedIDs, leases = append(renewedIDs, p.ID), append(leases, database.OrNull(p.lease))
+		}
 		if p.ended {
+			lastEnded = p
 			endedIDs, statuses, reason = append(endedIDs, p.ID), append(statuses, string(p.Status)), append(reason, p.Reason)
 		}
 		if p.created && (p.TTL > 0 || !p.ExpiresAt.IsZero()) {
@@ -57,8 +64,11 @@ func (s *Store) queueWrites(b *pgx.Batch, entries []*entry, expectCollisions boo
 	if len(parkedIn) > 0 {
 		b.Queue(s.sql.saveProducers, parkedIn, producerIDs, epochs, seqs)
 	}
+	if len(renewedIDs) > 0 {
+		b.Queue(s.sql.renewLeases, renewedIDs, leases)
+	}
 	if len(endedIDs) > 0 {
-		b.Queue(s.sql.end, endedIDs, statuses, reason)
+		b.Queue(s.sql.end, endedIDs, statuses, reason).QueryRow(database.Scan(&lastEnded.jobKinds))
 	}
 	for _, p := range expiring { // last, since the date may have passed already
 		b.Queue(s.sql.setExpiry, p.ID, database.OrNull(p.TTL), zeronull.Timestamptz(p.ExpiresAt))

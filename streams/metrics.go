@@ -9,6 +9,7 @@ import (
 )
 
 type metrics struct {
+	abandoned                     prometheus.Counter
 	chunks, bytes, upkeepFailures prometheus.Counter
 	failures                      *prometheus.CounterVec
 	latency, batchSize            prometheus.Histogram
@@ -20,6 +21,7 @@ func newMetrics(r prometheus.Registerer, queued *atomic.Int64) metrics {
 	return metrics{
 		chunks:         m.Counter("appended_chunks_total", "Chunks committed by this host's batches."),
 		bytes:          m.Counter("appended_bytes_total", "Bytes of those chunks, as packed for storage."),
+		abandoned:      m.Counter("abandoned_streams_total", "Streams that this host ended because their lease ran out."),
 		failures:       m.Counters("write_errors_total", "Writes that failed, by error code.", "code"),
 		upkeepFailures: m.Counter("upkeep_failures_total", "Steps of expiry, trimming or compaction that failed."),
 		latency:        m.Histogram("append_duration_seconds", metric.Seconds, "Time from queueing an append to its ack."),

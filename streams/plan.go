@@ -31,6 +31,11 @@ type plan struct {
 	// counts as missing until one of them has succeeded in creating it.
 	newID                   int64
 	created, ended, deleted bool
+	// renewed says that the lease starts again, with this term unless it is 0.
+	renewed bool
+	lease   time.Duration
+	// jobKinds are those that the transaction's endings enqueued, on one of its plans.
+	jobKinds []string
 }
 
 // applyAll decides each request in turn.
@@ -86,6 +91,9 @@ func (p *plan) write(r *request) (Ack, error) {
 	}
 	if r.WriterSeq != "" {
 		p.writerSeq = []byte(r.WriterSeq)
+	}
+	if r.Lease > 0 || r.Mode == Renew {
+		p.renewed, p.lease = true, cmp.Or(r.Lease, p.lease)
 	}
 	if r.End != "" {
 		p.Status, p.Reason, p.ended = r.End, r.Reason, true

@@ -3,6 +3,7 @@ package streams
 import (
 	"context"
 	"errors"
+	"iter"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
@@ -15,6 +16,8 @@ import (
 const (
 	// MaxPageChunks is the most chunks that one Read returns.
 	MaxPageChunks = 10_000
+	// MaxTextBytes is the most that Text returns.
+	MaxTextBytes = 64 << 20
 	// A page stops growing at this size, but holds at least one chunk.
 	maxPageBytes = 1 << 20
 )
@@ -99,6 +102,36 @@ func (s *Store) Read(ctx context.Context, from Cursor, limit int) (*Page, error)
 	page.Chunks = capBytes(page.Chunks)
 	page.Seq += int64(len(page.Chunks))
 	return page, nil
+}
+
+// Pages reads on from a cursor until it has all that the stream held at the first page.
+func (s *Store) Pages(ctx context.Context, from Cursor) iter.Seq2[*Page, error] {
+	return func(yield func(*Page, error) bool) {
+		for end := int64(MaxSeq); ; {
+			page, err := s.Read(ctx, from, 0)
+			if !yield(page, err) || err != nil {
+				return
+			}
+			if from, end = page.Next(), min(end, page.Stream.Seq); from.After >= end {
+				return
+			}
+		}
+	}
+}
+
+// Text returns all of a stream as text, up to MaxTextBytes. With a streamID other
+// than 0, a later stream of the same name gives Gone.
+func (s *Store) Text(ctx context.Context, stream string, streamID int64) (string, error) {
+	var text strings.Builder
+	for page, err := range s.Pages(ctx, Cursor{Stream: stream, StreamID: streamID}) {
+		if err != nil {
+			return "", err
+		}
+		if text.WriteString(page.Text()); text.Len() > MaxTextBytes {
+			return "", errcode.New(errcode.TooLarge, "stream %q has more than the limit of %d bytes; read it in pages", stream, MaxTextBytes)
+		}
+	}
+	return text.String(), nil
 }
 
 // capBytes cuts a page that one large write has made too long.

@@ -61,11 +61,11 @@ func (r *request) recycle() {
 func (r *request) size() int64 { return int64(len(r.packed) + len(r.Reason) + requestOverhead) }
 
 func (r *request) mayCreate() bool {
-	return r.StreamID == 0 && r.Mode != MustExist && (r.Mode != Auto || r.count > 0)
+	return r.StreamID == 0 && r.Mode != MustExist && r.Mode != Renew && (r.Mode != Auto || r.count > 0)
 }
 
 func (r *request) onlyAppends() bool {
-	return r.count > 0 && r.End == "" && (r.Mode == Auto || r.Mode == MustExist)
+	return r.count > 0 && r.End == "" && r.Lease == 0 && (r.Mode == Auto || r.Mode == MustExist)
 }
 
 func (r *request) expires() bool { return r.TTL > 0 || !r.ExpiresAt.IsZero() }

@@ -3,6 +3,7 @@ package streams
 import (
 	"github.com/jackc/pgx/v5/pgtype/zeronull"
 
+	"github.com/pgfan/pgfan/internal/jobsql"
 	"github.com/pgfan/pgfan/internal/schema"
 )
 
@@ -11,6 +12,8 @@ type statements struct {
 	lock, loadProducers, insertRuns, saveProducers, end, delete, announce string
 	setExpiry, fork, renew                                                string
 	inspect, list, readPage, tails                                        string
+	renewLeases, abandon, announceJobs                                    string
+	endRules, lockEndRules, clearEndRules, addEndRules                    string
 	expire, sweep, compact, aging, age                                    string
 }
 
@@ -36,8 +39,8 @@ func newStatements(in schema.Name) statements {
 		insertRuns: in.SQL(`select pgfan._insert_runs($1::boolean, $2::timestamptz[], $3::bigint[], $4::bigint[], $5::integer[],
 			$6::bytea[], $7::bytea[], $8::bytea[], $9::text[], $10::bigint[], $11::bigint[], $12::bytea[])`),
 		saveProducers: in.SQL(`select pgfan._save_producers($1::bigint[], $2::text[], $3::bigint[], $4::bigint[])`),
-		end: in.SQL(`select count(pgfan._end_stream(id, status, reason))
-			from unnest($1::bigint[], $2::text[], $3::text[]) as ending (id, status, reason)`),
+		end: in.SQL(`select array_agg(distinct kind) from unnest($1::bigint[], $2::text[], $3::text[]) as ending (id, status, reason),
+			unnest(pgfan._end_stream(id, status, reason)) kind`),
 		delete:    in.SQL(`select pgfan._delete_streams($1::bigint[])`),
 		setExpiry: in.SQL(`select pgfan._set_expiry($1::bigint, $2::interval, $3::timestamptz)`),
 		fork:      in.SQL(`select pgfan._fork($1::text, $2::text, $3::bigint, $4::bigint, $5::text::jsonb) is not null`),
@@ -48,6 +51,15 @@ func newStatements(in schema.Name) statements {
 		list:     in.SQL(`select ` + infoColumns + ` from pgfan._list($1::text, $2::text, $3::integer) stream`),
 		readPage: in.SQL(`select ` + infoColumns + `, coalesce(first_seq, 0), lead, chunks from pgfan._read_page($1::text, $2::bigint, $3::integer, $4::integer)`),
 		tails:    in.SQL(`select n, first_seq, chunk_count, lead, chunks from pgfan._tails($1::bigint[], $2::bigint[], $3::integer, $4::integer, $5::integer)`),
+
+		renewLeases:  in.SQL(`select pgfan._renew_leases($1::bigint[], $2::interval[])`),
+		abandon:      in.SQL(`select names, kinds, more from pgfan._abandon($1::interval, $2::integer)`),
+		announceJobs: in.SQL(jobsql.AnnounceSQL),
+
+		endRules:      in.SQL(`select glob, kind from pgfan.end_rules order by 1, 2`),
+		lockEndRules:  in.SQL(`lock table pgfan.end_rules in exclusive mode`), // readers go on
+		clearEndRules: in.SQL(`delete from pgfan.end_rules`),
+		addEndRules:   in.SQL(`insert into pgfan.end_rules select distinct * from unnest($1::text[], $2::text[], $3::text[])`),
 
 		expire:  in.SQL(`select names, more from pgfan._expire($1::interval, $2::integer)`),
 		sweep:   in.SQL(`select null::text[], pgfan._sweep_deleted($1::integer)`),

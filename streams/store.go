@@ -124,6 +124,7 @@ func (s *Store) Run(ctx context.Context) error {
 		wg.Go(func() { s.watcher.Run(ctx) })
 	}
 	wg.Go(func() { s.keepUp(ctx) })
+	wg.Go(func() { s.sweepLeases(ctx) })
 	wg.Go(func() { s.ageOpenStreams(ctx) })
 	close(s.started)
 	wg.Wait()

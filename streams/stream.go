@@ -14,6 +14,8 @@ const (
 	MaxWriteChunks = 100_000
 	MaxReasonBytes = 4096
 	MaxTTL         = 100 * 365 * 24 * time.Hour
+	MinLease       = time.Second
+	MaxLease       = 24 * time.Hour
 	MaxSeq         = 1<<53 - 1 // so that JavaScript holds it exactly
 )
 
@@ -60,6 +62,17 @@ type Info struct {
 
 // Ended reports whether the stream has its final status.
 func (i Info) Ended() bool { return i.Status != Open && i.ID != 0 }
+
+// Err is nil unless the stream has ended. Then it is the error that a write gets,
+// which has the code Closed and wraps a *Refusal.
+func (i Info) Err() error {
+	if !i.Ended() {
+		return nil
+	}
+	err := errcode.New(errcode.Closed, "stream %q has ended as %s", i.Name, i.Status)
+	err.Err = &Refusal{Stream: i}
+	return err
+}
 
 // Cursor is a place in a stream.
 type Cursor struct {

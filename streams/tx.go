@@ -7,6 +7,7 @@ import (
 
 	"github.com/pgfan/pgfan/errcode"
 	"github.com/pgfan/pgfan/internal/database"
+	"github.com/pgfan/pgfan/internal/feed"
 )
 
 // WriteTx does w inside tx, so that a rollback leaves nothing behind. The Ack
@@ -63,10 +64,15 @@ func (s *Store) applyIn(ctx context.Context, tx pgx.Tx, r *request) (Ack, error)
 
 	b := new(pgx.Batch)
 	s.queueWrites(b, entries, true) // the plain insert would cost the caller a subtransaction
-	if commit := e.hint(); !s.watcher.Watch(b, commit) {
-		b.Queue(s.sql.announce, e.name, commit.Hint.Seq, commit.Hint.Changed)
+	watched := s.watcher.Watch(b, func() []feed.Commit { return []feed.Commit{e.hint()} })
+	if !watched {
+		b.Queue(s.sql.announce, e.name, e.plan.Seq, e.plan.changesRow())
 	}
-	if err := tx.SendBatch(ctx, b).Close(); err != nil {
+	err := tx.SendBatch(ctx, b).Close()
+	if err == nil && !watched && len(e.plan.jobKinds) > 0 {
+		_, err = tx.Exec(ctx, s.sql.announceJobs, e.plan.jobKinds)
+	}
+	if err != nil {
 		return Ack{}, database.Unavailable(err, errcode.RetrySafe)
 	}
 	if e.verdict != decided {

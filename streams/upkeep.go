@@ -9,9 +9,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/pgfan/pgfan/internal/database"
-	"github.com/pgfan/pgfan/internal/feed"
 	"github.com/pgfan/pgfan/internal/wake"
-	"github.com/pgfan/pgfan/notifier"
 )
 
 // Retention removes data by age. A zero field keeps it. Hosts share the work, so
@@ -60,11 +58,7 @@ func (s *Store) step(ctx context.Context, sql string, args ...any) (more bool) {
 	if err != nil {
 		return false
 	}
-	commits := make([]feed.Commit, len(deleted))
-	for i, name := range deleted {
-		commits[i].Hint = notifier.Hint{Topic: feed.TopicOf(name), Changed: true}
-	}
-	s.publish(commits)
+	s.publishChanged(deleted, nil)
 	return more
 }
 
@@ -75,10 +69,14 @@ func (s *Store) upkeep(ctx context.Context, queue func(*pgx.Batch)) error {
 	}
 	err := s.reading(context.WithoutCancel(ctx), func(ctx context.Context) error { return database.Transact(ctx, s.pool, queue) })
 	if err != nil {
-		s.metrics.upkeepFailures.Inc()
-		s.upkeepLog.Do(func() { s.config.Logger.Warn("could not expire or compact streams", "error", errors.Unwrap(err)) })
+		s.reportUpkeep(errors.Unwrap(err))
 	}
 	return err
+}
+
+func (s *Store) reportUpkeep(err error) {
+	s.metrics.upkeepFailures.Inc()
+	s.upkeepLog.Do(func() { s.config.Logger.Warn("could not expire, abandon or compact streams", "error", err) })
 }
 
 // ageOpenStreams deletes idle streams and trims old chunks. Nothing indexes a

@@ -57,12 +57,14 @@ func (w *Write) validate() error {
 	if w.ContentType != "" && (len(w.ContentType) > maxLabelBytes || !validContentType.MatchString(w.ContentType)) {
 		return errcode.New(errcode.Invalid, "content type %.64q is not like text/plain", w.ContentType)
 	}
-	if len(w.Chunks) == 0 && w.End == "" && (w.Mode != Create && w.Mode != CreateOnce || w.Producer != Producer{}) {
+	if len(w.Chunks) == 0 && w.End == "" && (w.Mode == Auto || w.Mode == MustExist || w.Producer != Producer{}) {
 		return errcode.New(errcode.Invalid, "there is no chunk to append")
 	}
 	switch {
 	case w.TTL < 0 || w.TTL > MaxTTL:
 		return errcode.New(errcode.Invalid, "a TTL must be from 0 to 100 years")
+	case w.Lease != 0 && (w.Lease < MinLease || w.Lease > MaxLease):
+		return errcode.New(errcode.Invalid, "a lease must be from 1 s to 24 h")
 	case w.TTL > 0 && !w.ExpiresAt.IsZero():
 		return errcode.New(errcode.Invalid, "a stream has a TTL or an expiry date, not both")
 	case w.ExpiresAt.Year() < 1 || w.ExpiresAt.Year() > 9999:

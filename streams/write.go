@@ -22,7 +22,10 @@ type Write struct {
 	// written nor read for that long.
 	TTL       time.Duration
 	ExpiresAt time.Time
-	Mode      Mode
+	// Lease, if set, makes the stream Abandoned once nobody has appended to it or
+	// renewed it for this long. It replaces any lease that the stream has.
+	Lease time.Duration
+	Mode  Mode
 	// Chunks are copied before the call returns.
 	Chunks   [][]byte
 	Encoding Encoding
@@ -49,6 +52,8 @@ const (
 	CreateOnce
 	// MustExist fails with NotFound if the stream is missing.
 	MustExist
+	// Renew is MustExist without the need for chunks, and starts the lease's term again.
+	Renew
 )
 
 // Encoding is the form that a write's chunks are in. With all but Raw, what they

@@ -18,6 +18,7 @@ type Commit struct {
 	Hint     notifier.Hint
 	StreamID int64
 	Run      *chunk.Run // nil unless it is known to be stored
+	JobKinds []string   // that the transaction enqueued
 }
 
 // Tails asks for the runs that follow the given heads.

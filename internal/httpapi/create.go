@@ -3,6 +3,7 @@ package httpapi
 import (
 	"cmp"
 	"context"
+	"errors"
 	"net/http"
 	"net/url"
 	"strings"
@@ -20,7 +21,7 @@ func (s *Server) create(w http.ResponseWriter, r *http.Request, name string) err
 		return err
 	}
 	h := headers{Header: r.Header}
-	write := streams.Write{Stream: name, ContentType: h.Get("Content-Type"), Mode: streams.CreateOnce}
+	write := streams.Write{Stream: name, ContentType: h.Get("Content-Type"), Mode: streams.CreateOnce, Lease: h.lease()}
 	write.TTL, write.ExpiresAt = h.expiry()
 	write.End, write.Reason = h.ending()
 	source, at, subOffset := h.forkPoint()
@@ -36,6 +37,9 @@ func (s *Server) create(w http.ResponseWriter, r *http.Request, name string) err
 		if write.Chunks, err = splitBody(write.ContentType, body); err == nil {
 			ack, err = s.Store.Write(r.Context(), write)
 		}
+	}
+	if refusal, ok := errors.AsType[*streams.Refusal](err); ok {
+		describeEnding(w.Header(), refusal.Stream)
 	}
 	if err != nil {
 		// Gone here is a name, or a source, that only forks are keeping.

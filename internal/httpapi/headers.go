@@ -69,11 +69,22 @@ func (h *headers) ending() (status streams.Status, reason string) {
 		}
 		return "", ""
 	}
-	reason = h.Get("Pgfan-Reason")
-	if decoded, err := url.PathUnescape(reason); err == nil { // or else a % is just a %
-		reason = decoded
+	return cmp.Or(streams.Status(strings.ToLower(h.Get("Pgfan-Status"))), streams.Completed), h.reason()
+}
+
+func (h *headers) reason() string {
+	if decoded, err := url.PathUnescape(h.Get("Pgfan-Reason")); err == nil {
+		return decoded
 	}
-	return cmp.Or(streams.Status(strings.ToLower(h.Get("Pgfan-Status"))), streams.Completed), reason
+	return h.Get("Pgfan-Reason") // a % is just a %
+}
+
+func (h *headers) lease() time.Duration {
+	seconds := h.whole("Pgfan-Lease")
+	if h.has("Pgfan-Lease") && (seconds == 0 || seconds > int64(streams.MaxLease/time.Second)) {
+		h.refuse("Pgfan-Lease must be from 1 to 86400 seconds")
+	}
+	return time.Duration(seconds) * time.Second
 }
 
 // describeTail says where a stream ends, and how if it has.

@@ -157,7 +157,7 @@ func TestBadRequestsNameTheCauseAndStoreNothing(t *testing.T) {
 		{400, "POST json", " ", asJSON, "not valid JSON"},
 		{400, "GET text?live=websocket&offset=-1", "", asText, "long-poll or sse"},
 		{400, "GET text?offset=%zz", "", asText, "malformed"},
-		{405, "PATCH text", "", asText, "takes GET"},
+		{405, "PATCH text", "", asText, "takes DELETE, GET"},
 		{409, "POST text", "x", "Content-Type: application/x-www-form-urlencoded", "is text/plain"},
 		{413, "POST json", `"` + strings.Repeat("x", 1<<20) + `"`, asJSON, "1048576"},
 		{400, "PUT new", "x", "Content-Encoding: gzip", "Content-Encoding"},

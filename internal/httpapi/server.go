@@ -1,11 +1,13 @@
-// Package httpapi serves /v1/stream/{name} in the Durable Streams protocol, as
-// docs/http.md describes it.
+// Package httpapi serves /v1/stream/{name} in the Durable Streams protocol, and the
+// other routes of the form /v1/{route}/{name}, as docs/http.md describes them.
 package httpapi
 
 import (
 	"errors"
+	"maps"
 	"net/http"
 	"path"
+	"slices"
 	"strings"
 	"time"
 
@@ -18,12 +20,25 @@ import (
 // Prefix is what comes before a stream's name in its path.
 const Prefix = "/v1/stream/"
 
-// Server is the handler for every path under Prefix. The caller checks origins.
+// Server is the handler for every path under /v1/ but the socket's. The caller checks origins.
 type Server struct {
 	Store             *streams.Store
 	Hub               *fanout.Hub
 	LongPollTimeout   time.Duration
 	HeartbeatInterval time.Duration
+}
+
+type handler func(s *Server, w http.ResponseWriter, r *http.Request, name string) error
+
+// routes has a handler for each route and method.
+var routes = map[string]map[string]handler{
+	"stream": {
+		http.MethodGet: (*Server).read, http.MethodHead: (*Server).head, http.MethodPut: (*Server).create,
+		http.MethodPost: (*Server).append, http.MethodDelete: (*Server).delete,
+	},
+	"cancel": {http.MethodPost: (*Server).cancel},
+	"renew":  {http.MethodPost: (*Server).renew},
+	"text":   {http.MethodGet: (*Server).sendText},
 }
 
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -32,33 +47,36 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Cross-Origin-Resource-Policy", "same-origin")
 	w.Header().Set("Cache-Control", "no-store")
 
-	var handle func(http.ResponseWriter, *http.Request, string) error
-	switch r.Method {
-	case http.MethodGet:
-		handle = s.read
-	case http.MethodHead:
-		handle = s.head
-	case http.MethodPut:
-		handle = s.create
-	case http.MethodPost:
-		handle = s.append
-	case http.MethodDelete:
-		handle = s.delete
+	methods, name := route(r)
+	var err error
+	switch handle := methods[r.Method]; {
+	case methods == nil:
+		err = errcode.New(errcode.NotFound, "there is no such route; a stream is at %sNAME", Prefix)
+	case handle == nil:
+		allowed := strings.Join(slices.Sorted(maps.Keys(methods)), ", ")
+		w.Header().Set("Allow", allowed+", OPTIONS")
+		err = statusError{errcode.New(errcode.Invalid, "this route takes %s", allowed), http.StatusMethodNotAllowed}
 	default:
-		w.Header().Set("Allow", "GET, HEAD, POST, PUT, DELETE, OPTIONS")
-		http.Error(w, "invalid: a stream takes GET, HEAD, POST, PUT and DELETE", http.StatusMethodNotAllowed)
-		return
+		err = handle(s, w, r, name)
 	}
-	if err := handle(w, r, strings.TrimPrefix(r.URL.Path, Prefix)); err != nil {
+	if err != nil {
 		fail(w, err)
 	}
+}
+
+func route(r *http.Request) (methods map[string]handler, name string) {
+	rest, ours := strings.CutPrefix(r.URL.Path, "/v1/")
+	if first, name, _ := strings.Cut(rest, "/"); ours {
+		return routes[first], name
+	}
+	return nil, ""
 }
 
 // RefuseUncleanNames goes in front of a ServeMux, which would redirect a request
 // for a//b or a/../b to another stream.
 func RefuseUncleanNames(mux http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if name, ours := strings.CutPrefix(r.URL.Path, Prefix); ours && path.Clean(r.URL.Path) != r.URL.Path {
+		if methods, name := route(r); methods != nil && path.Clean(r.URL.Path) != r.URL.Path {
 			fail(w, streams.ValidateName(name))
 			return
 		}

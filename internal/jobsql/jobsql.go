@@ -45,6 +45,9 @@ func CheckKind(kind string) error {
 // HintFor says that jobs of a kind may be ready.
 func HintFor(kind string) notifier.Hint { return notifier.Hint{Topic: notifier.TopicOf("jobs", kind)} }
 
+// AnnounceSQL sends HintFor each of some kinds inside a transaction, as SQL callers do.
+const AnnounceSQL = `select count(pgfan._hint('jobs ' || kind, 0, false, true)) from unnest($1::text[]) kind`
+
 // Row is a valid job. A zero field is SQL's null.
 type Row struct {
 	Kind, Args, Key, DedupeKey string

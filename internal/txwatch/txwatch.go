@@ -39,9 +39,10 @@ func New[T any](pool *pgxpool.Pool, publish func([]T)) *Watcher[T] {
 	return &Watcher[T]{pool: pool, publish: publish, added: wake.NewSignal(), open: map[string][]T{}}
 }
 
-// Watch ties news to the transaction that b will be sent in. It reports false if
-// the Watcher is full or isn't running, and then the caller must notify.
-func (w *Watcher[T]) Watch(b *pgx.Batch, news ...T) bool {
+// Watch ties news to the transaction that b will be sent in, and asks for it once
+// b's earlier statements have run. It reports false if the Watcher is full or isn't
+// running, and then the caller must notify.
+func (w *Watcher[T]) Watch(b *pgx.Batch, news func() []T) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if !w.running || w.writes >= maxWatchedWrites {
@@ -51,7 +52,7 @@ func (w *Watcher[T]) Watch(b *pgx.Batch, news ...T) bool {
 		var xid string
 		err := row.Scan(&xid)
 		if err == nil {
-			w.add(xid, news)
+			w.add(xid, news())
 		}
 		return err
 	})

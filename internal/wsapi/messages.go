@@ -62,10 +62,13 @@ func errorMessage(id []byte, stream string, err error) []byte {
 		text("code", string(e.Code)).text("message", e.Message()).text("retry", string(e.Retry)).end()
 }
 
-func endMessage(final *fanout.Batch, format chunksFormat) []byte {
-	info := final.Stream
-	m := begin("end", nil, 0).text("stream", info.Name).number("seq", info.Seq).
+func endMessage(info streams.Info) message {
+	return begin("end", nil, 0).text("stream", info.Name).number("seq", info.Seq).
 		text("status", string(info.Status)).text("reason", info.Reason)
+}
+
+func finalMessage(final *fanout.Batch, format chunksFormat) []byte {
+	m := endMessage(final.Stream)
 	if !format.base64 && len(final.Chunks) == 0 {
 		// The last chunk has gone out, so an unfinished character can't show there.
 		m = m.text("rest", final.Text())

@@ -18,7 +18,9 @@ var fieldsOf = map[string][]string{
 	"subscribe":   {"stream", "after", "streamId", "encoding"},
 	"unsubscribe": {"stream"},
 	"append":      {"stream", "chunks", "contentType", "streamId", "producer", "encoding"},
-	"create":      {"stream", "contentType", "ttlSeconds"},
+	"create":      {"stream", "contentType", "ttlSeconds", "leaseSeconds"},
+	"renew":       {"stream", "streamId"},
+	"cancel":      {"stream", "reason", "streamId"},
 	"close":       {"stream", "status", "reason", "streamId", "producer"},
 	"delete":      {"stream"},
 	"stat":        {"stream"},
@@ -47,11 +49,19 @@ func (s *session) handle(ctx context.Context, r *request, a answer) error {
 			}
 		}
 	case "create":
-		w.Mode, w.TTL = streams.Create, time.Duration(min(r.ttlSeconds, maxTTLSeconds+1))*time.Second
+		w.Mode, w.TTL, w.Lease = streams.Create, seconds(r.ttlSeconds), seconds(r.leaseSeconds)
+	case "renew":
+		w.Mode = streams.Renew
 	case "close":
 		w.End, w.Reason = cmp.Or(streams.Status(r.status), streams.Completed), r.reason
+		return s.pipeline.Submit(ctx, w, a.acknowledgeEnd)
+	case "cancel":
+		w = streams.Cancelling(r.stream, r.reason)
+		w.StreamID = r.streamID
+		// A Stop must hold even if an append ahead of it fails.
+		return s.server.Store.Pipeline().Submit(ctx, w, a.acknowledge)
 	case "delete":
-		return s.pipeline.Delete(ctx, r.stream, a.acknowledge)
+		return s.pipeline.Delete(ctx, r.stream, a.acknowledgeEnd)
 	case "stat":
 		s.query(a, "info", func() (any, error) { return s.server.Store.Stat(ctx, w.Stream) })
 		return nil
@@ -60,8 +70,11 @@ func (s *session) handle(ctx context.Context, r *request, a answer) error {
 		s.query(a, "streams", func() (any, error) { return s.server.Store.List(ctx, options) })
 		return nil
 	}
-	return s.pipeline.Submit(ctx, w, a.acknowledge)
+	return s.pipeline.Submit(ctx, w, a.acknowledgeWrite)
 }
+
+// seconds leaves a number that is too large for the store to refuse.
+func seconds(n int64) time.Duration { return time.Duration(min(n, maxTTLSeconds+1)) * time.Second }
 
 func decodeBase64(chunks [][]byte) (err error) {
 	for i, c := range chunks {

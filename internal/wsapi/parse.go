@@ -22,15 +22,15 @@ const maxIDBytes = 256
 
 // request is any op's fields.
 type request struct {
-	op, stream, contentType string
-	status, reason          string
-	prefix, afterStream     string
-	after, streamID, limit  int64
-	ttlSeconds              int64
-	base64                  bool
-	producer                streams.Producer
-	id                      []byte   // as JSON
-	chunks                  [][]byte // as JSON, aliasing the message
+	op, stream, contentType  string
+	status, reason           string
+	prefix, afterStream      string
+	after, streamID, limit   int64
+	ttlSeconds, leaseSeconds int64
+	base64                   bool
+	producer                 streams.Producer
+	id                       []byte   // as JSON
+	chunks                   [][]byte // as JSON, aliasing the message
 }
 
 // parser reads requests field by field, so that even a broken one yields its
@@ -164,9 +164,9 @@ func (r *request) set(name string, value jsontext.Value) (err error) {
 	case "streamId":
 		r.streamID, err = parseWhole(string(value))
 	case "ttlSeconds":
-		if r.ttlSeconds, err = parseWhole(string(value)); err == nil && r.ttlSeconds == 0 {
-			return errors.New("must be 1 or more, or left out")
-		}
+		r.ttlSeconds, err = parseSeconds(value)
+	case "leaseSeconds":
+		r.leaseSeconds, err = parseSeconds(value)
 	case "limit":
 		r.limit, err = parseWhole(string(value))
 	case "encoding":
@@ -199,6 +199,14 @@ func parseWhole(text string) (int64, error) {
 		return 0, fmt.Errorf("must be a whole number from 0 to %d, not %.32s", streams.MaxSeq, strings.ToValidUTF8(text, "?"))
 	}
 	return int64(n), nil
+}
+
+func parseSeconds(value jsontext.Value) (int64, error) {
+	n, err := parseWhole(string(value))
+	if err == nil && n == 0 {
+		return 0, errors.New("must be 1 or more, or left out")
+	}
+	return n, err
 }
 
 func parseEncoding(text string) (base64 bool, err error) {

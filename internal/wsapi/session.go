@@ -37,12 +37,14 @@ type session struct {
 	parser   parser
 	queries  sync.WaitGroup
 
-	// mu is taken inside the hub's locks, so the hub is never called under it.
+	// mu is taken inside the hub's locks, so only its OnEnd is called under it.
 	mu            sync.Mutex
 	replies       []reply
 	unanswered    int // requests that have not yet queued their reply
 	subscriptions map[string]*subscription
 	woken         []*subscription
+	written       map[string]*written
+	closed        bool
 }
 
 type reply struct {
@@ -83,6 +85,12 @@ func (s *session) run(ctx context.Context, query url.Values) {
 	for _, sub := range s.subscriptions {
 		sub.Close()
 	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.closed = true
+	for stream := range s.written {
+		s.forgetWritten(stream)
+	}
 }
 
 func (s *session) readLoop(ctx context.Context) {
@@ -105,6 +113,7 @@ func (s *session) readLoop(ctx context.Context) {
 			return
 		}
 		answer := s.expect(r.id, credit)
+		answer.stream = r.stream
 		if s.server.Sockets.Stopping().Err() != nil {
 			err = errcode.New(errcode.Unavailable, "this host is shutting down")
 		}
@@ -124,6 +133,7 @@ type answer struct {
 	session *session
 	id      []byte
 	credit  int64
+	stream  string
 }
 
 func (s *session) expect(id []byte, credit int64) answer {

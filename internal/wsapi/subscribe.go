@@ -84,10 +84,21 @@ func (s *session) forget(sub *subscription) bool {
 	current := s.subscriptions[sub.stream] == sub
 	if current {
 		delete(s.subscriptions, sub.stream)
+		s.tellWriter(sub.stream)
 	}
 	s.mu.Unlock()
 	sub.Close()
 	return current
+}
+
+// finish is forget for a subscription whose last message tells the socket as a writer too.
+func (s *session) finish(sub *subscription) bool {
+	s.mu.Lock()
+	if s.subscriptions[sub.stream] == sub {
+		s.forgetWritten(sub.stream)
+	}
+	s.mu.Unlock()
+	return s.forget(sub)
 }
 
 // deliver sends what one subscription is owed. Its error is the socket's.
@@ -108,7 +119,7 @@ func (s *session) deliver(ctx context.Context, sub *subscription) error {
 	}
 
 	batch, err := sub.Take(ctx)
-	if err != nil && ctx.Err() == nil && s.forget(sub) {
+	if err != nil && ctx.Err() == nil && s.finish(sub) {
 		return s.socket.Send(errorMessage(nil, sub.stream, err))
 	}
 	if batch == nil {
@@ -119,8 +130,8 @@ func (s *session) deliver(ctx context.Context, sub *subscription) error {
 			return err
 		}
 	}
-	if batch.Final() && s.forget(sub) {
-		return s.socket.Send(endMessage(batch, sub.format))
+	if batch.Final() && s.finish(sub) {
+		return s.socket.Send(finalMessage(batch, sub.format))
 	}
 	return nil
 }

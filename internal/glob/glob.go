@@ -1,0 +1,58 @@
+// Package glob matches stream names. * stays within one segment, ** crosses them,
+// and a/** also matches a.
+package glob
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+const maxBytes = 512
+
+// Glob is a valid pattern.
+type Glob struct {
+	text    string
+	prefix  string         // before the first *
+	pattern *regexp.Regexp // nil for the two usual shapes, a name and name/**
+}
+
+// Parse checks a pattern.
+func Parse(text string) (Glob, error) {
+	if text == "" || len(text) > maxBytes || !utf8.ValidString(text) || strings.ContainsFunc(text, unicode.IsControl) || strings.Contains(text, "***") {
+		return Glob{}, fmt.Errorf("%.64q is not a pattern like chat/** or chat/*/turn-1", text)
+	}
+	if strings.Contains("/"+text+"/", "//") {
+		return Glob{}, fmt.Errorf("the pattern %.64q has an empty segment, so it matches no stream; all under chat is chat/**", text)
+	}
+	g := Glob{text: text}
+	g.prefix, _, _ = strings.Cut(strings.TrimSuffix(text, "/**"), "*")
+	if text != g.prefix && text != g.prefix+"/**" {
+		g.pattern = regexp.MustCompile(g.Regexp())
+	}
+	return g, nil
+}
+
+// Regexp is the pattern as both Go and PostgreSQL understand it.
+func (g Glob) Regexp() string {
+	body, under := strings.CutSuffix(g.text, "/**")
+	body = strings.NewReplacer(`\*\*`, `.*`, `\*`, `[^/]*`, `\\`, `\\`).Replace(regexp.QuoteMeta(body))
+	if under {
+		body += `(/.*)?`
+	}
+	return "^" + body + "$"
+}
+
+// Prefix is what every name that matches starts with.
+func (g Glob) Prefix() string { return g.prefix }
+
+// Match reports whether a name matches.
+func (g Glob) Match(name string) bool {
+	rest, ok := strings.CutPrefix(name, g.prefix)
+	if !ok || g.pattern != nil {
+		return ok && g.pattern.MatchString(name)
+	}
+	return rest == "" || rest[0] == '/' && g.text != g.prefix
+}

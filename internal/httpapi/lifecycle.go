@@ -1,0 +1,66 @@
+package httpapi
+
+import (
+	"errors"
+	"net/http"
+	"strconv"
+
+	"github.com/pgfan/pgfan/errcode"
+	"github.com/pgfan/pgfan/internal/chunk"
+	"github.com/pgfan/pgfan/internal/httpio"
+	"github.com/pgfan/pgfan/streams"
+)
+
+func (s *Server) cancel(w http.ResponseWriter, r *http.Request, name string) error {
+	h := headers{Header: r.Header}
+	return s.change(w, r, streams.Cancelling(name, h.reason()))
+}
+
+func (s *Server) renew(w http.ResponseWriter, r *http.Request, name string) error {
+	return s.change(w, r, streams.Write{Stream: name, Mode: streams.Renew})
+}
+
+// change says how the stream stands, also when it refuses because it has ended.
+func (s *Server) change(w http.ResponseWriter, r *http.Request, write streams.Write) error {
+	ack, err := s.Store.Write(r.Context(), write)
+	if refusal, ok := errors.AsType[*streams.Refusal](err); ok {
+		describeTail(w.Header(), refusal.Stream)
+	}
+	if err != nil {
+		return err
+	}
+	describeTail(w.Header(), *ack.Stream)
+	w.WriteHeader(http.StatusNoContent)
+	return nil
+}
+
+// sendText replies with all that a stream held when it was asked, a page at a time.
+func (s *Server) sendText(w http.ResponseWriter, r *http.Request, name string) error {
+	from := streams.Cursor{Stream: name}
+	if id := r.URL.Query().Get("streamId"); id != "" {
+		var err error
+		if from.StreamID, err = strconv.ParseInt(id, 10, 64); err != nil {
+			return errcode.New(errcode.Invalid, "streamId must be a whole number, not %.32q", id)
+		}
+	}
+	begun := false
+	for page, err := range s.Store.Pages(r.Context(), from) {
+		switch {
+		case err != nil && !begun:
+			return err
+		case err != nil:
+			panic(http.ErrAbortHandler) // a clean end would pass for the whole text
+		case !begun:
+			begun = true
+			w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+			if chunk.KindOf(page.Stream.ContentType) == chunk.Binary {
+				return errcode.New(errcode.Conflict, "stream %q is %s, not text", name, page.Stream.ContentType)
+			}
+			describeEnding(w.Header(), page.Stream)
+		}
+		if httpio.Write(w, []byte(page.Text())) != nil {
+			break
+		}
+	}
+	return nil
+}

@@ -1,0 +1,125 @@
+package streams
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/pgfan/pgfan/errcode"
+	"github.com/pgfan/pgfan/internal/database"
+	"github.com/pgfan/pgfan/internal/glob"
+	"github.com/pgfan/pgfan/internal/jobsql"
+	"github.com/pgfan/pgfan/internal/wake"
+)
+
+const (
+	sweepInterval = 250 * time.Millisecond
+	// A longer gap between two sweeps counts as an outage, though neither failed.
+	maxSweepGap = 3 * time.Second
+)
+
+// Cancelling is the write that Cancel does, for a Pipeline or a transaction.
+func Cancelling(stream, reason string) Write {
+	return Write{Stream: stream, Mode: Create, End: Cancelled, Reason: reason}
+}
+
+// Cancel ends a stream as Cancelled, and keeps its chunks. It creates a missing
+// one, so that a Stop which comes before the first token holds. If the stream has
+// ended in another way, it fails with Closed.
+func (s *Store) Cancel(ctx context.Context, stream, reason string) error {
+	_, err := s.Write(ctx, Cancelling(stream, reason))
+	return err
+}
+
+// Renew starts the term of a stream's lease again. It fails with Closed if it is too late.
+func (s *Store) Renew(ctx context.Context, stream string) error {
+	_, err := s.Write(ctx, Write{Stream: stream, Mode: Renew})
+	return err
+}
+
+// sweepLeases abandons the streams of dead producers. Nobody can renew during an
+// outage, so after one it leaves each lease for a whole term.
+func (s *Store) sweepLeases(ctx context.Context) {
+	var healthySince, lastSweep time.Time
+	for pause := time.Duration(0); wake.Sleep(ctx, pause); {
+		now := time.Now()
+		if now.Sub(lastSweep) > maxSweepGap {
+			healthySince = now
+		}
+		var names, jobKinds []string
+		var more bool
+		// If the database stalls on the way, the sweep must not arrive ahead of the renewals that queued with it.
+		bounded, cancel := context.WithTimeout(context.WithoutCancel(ctx), maxSweepGap)
+		err := database.Transact(bounded, s.pool, func(b *pgx.Batch) {
+			b.Queue(s.sql.abandon, now.Sub(healthySince), upkeepStreams).QueryRow(database.Scan(&names, &jobKinds, &more))
+		})
+		cancel()
+		if lastSweep, pause = now, sweepInterval; err != nil {
+			lastSweep = time.Time{}
+			s.reportUpkeep(err)
+			continue
+		}
+		s.metrics.abandoned.Add(float64(len(names)))
+		if s.publishChanged(names, jobKinds); more {
+			pause = 0
+		}
+	}
+}
+
+// EndRule enqueues a job in the transaction that ends a matching stream, however it
+// ends. The job's args are an Ending.
+type EndRule struct {
+	// Streams is a glob: * stays within one segment, ** crosses them, and a/** also matches a.
+	Streams string
+	// Job is the job's kind.
+	Job string
+}
+
+// Ending is the args of a job that an EndRule enqueued. Until that job has
+// finished, retention spares the stream.
+type Ending struct {
+	Stream   string `json:"stream"`
+	StreamID int64  `json:"streamId"`
+	Seq      int64  `json:"seq"`
+	Status   Status `json:"status"`
+	Reason   string `json:"reason"`
+}
+
+// Validate returns an error that says what is wrong with r, or nil.
+func (r EndRule) Validate() error {
+	_, err := glob.Parse(r.Streams)
+	if kindErr := jobsql.CheckKind(r.Job); kindErr != nil {
+		err = errors.New(errcode.From(kindErr).Cause)
+	}
+	return err
+}
+
+// SetEndRules replaces the schema's rules, for every host and SQL caller.
+func (s *Store) SetEndRules(ctx context.Context, rules []EndRule) error {
+	var globs, patterns, kinds []string
+	for _, rule := range rules {
+		if err := rule.Validate(); err != nil {
+			return fmt.Errorf("the rule for job %q: %w", rule.Job, err)
+		}
+		g, _ := glob.Parse(rule.Streams) // Validate has
+		globs, patterns, kinds = append(globs, rule.Streams), append(patterns, g.Regexp()), append(kinds, rule.Job)
+	}
+	return database.Explain(database.Transact(ctx, s.pool, func(b *pgx.Batch) {
+		b.Queue(s.sql.lockEndRules)
+		b.Queue(s.sql.clearEndRules)
+		b.Queue(s.sql.addEndRules, globs, patterns, kinds)
+	}), errcode.RetrySafe)
+}
+
+// EndRules returns the schema's rules.
+func (s *Store) EndRules(ctx context.Context) (rules []EndRule, err error) {
+	err = s.reading(ctx, func(ctx context.Context) (err error) {
+		rows, _ := s.pool.Query(ctx, s.sql.endRules)
+		rules, err = pgx.CollectRows(rows, pgx.RowToStructByPos[EndRule])
+		return err
+	})
+	return rules, err
+}
