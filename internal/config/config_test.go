@@ -1,0 +1,169 @@
+package config
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
+	"golang.org/x/text/encoding/unicode"
+
+	"github.com/pgfan/pgfan/jobs"
+	"github.com/pgfan/pgfan/jobs/enqueuer"
+)
+
+const secret = "whsec_aHVudGVyMg=="
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func load(t *testing.T, text string) (*File, error) {
+	t.Helper()
+	t.Chdir(t.TempDir())
+	must(t, os.WriteFile("f.toml", []byte(text), 0o600))
+	return Load("f.toml")
+}
+
+func TestEveryKeyHoweverItIsSaved(t *testing.T) {
+	t.Setenv("HOOK_SECRET", secret)
+	data, err := os.ReadFile("testdata/full.toml")
+	must(t, err)
+	text := string(data)
+	crlf := strings.ReplaceAll(text, "\n", "\r\n")
+	utf16 := func(order unicode.Endianness) string {
+		encoded, err := unicode.UTF16(order, unicode.UseBOM).NewEncoder().String(crlf)
+		must(t, err)
+		return encoded
+	}
+	want := &File{
+		Handlers: []jobs.Handler{{Kind: "send_mail", Concurrency: 8, MaxAttempts: 10, Timeout: 30 * time.Second}},
+		Routes: []enqueuer.Route{
+			{Table: "public.domain_event", Job: "project_order", Key: "{entity_id}", Priority: -1, Stream: "orders/{entity_id}"},
+			{Table: "public.domain_event", Job: "send_mail"},
+		},
+		OnEnd: []OnEnd{{Streams: "chat/**", Job: "save_message"}},
+		Jobs:  jobs.Options{Lease: 2 * time.Second, StopTimeout: time.Minute, KeepFinished: 36 * time.Hour, KeepFailed: 7 * 24 * time.Hour},
+	}
+	for name, saved := range map[string]string{
+		"LF": text, "CRLF": crlf, "CR": strings.ReplaceAll(text, "\n", "\r"), "BOM": "\uFEFF" + crlf,
+		"no last line end": strings.TrimSpace(text), "UTF-16LE": utf16(unicode.LittleEndian), "UTF-16BE": utf16(unicode.BigEndian),
+	} {
+		got, err := load(t, saved)
+		must(t, err)
+		got.Handlers[0].Run = nil
+		if !reflect.DeepEqual(got, want) {
+			t.Errorf("%s: got %+v", name, got)
+		}
+	}
+	if got := want.Unhandled(); !slices.Equal(got, []string{"project_order", "save_message"}) {
+		t.Errorf("the unhandled kinds are %q", got)
+	}
+}
+
+func TestAnEmptyFile(t *testing.T) {
+	if got, err := load(t, ""); err != nil || !reflect.DeepEqual(got, new(File)) {
+		t.Errorf("got %+v, %v", got, err)
+	}
+}
+
+func TestVariablesReachTheWebhook(t *testing.T) {
+	verifier, err := standardwebhooks.NewWebhook(secret)
+	must(t, err)
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		if err := verifier.Verify(body, r.Header); err != nil || r.URL.RawQuery != "token=${NOT_AGAIN}" {
+			http.Error(w, fmt.Sprint(r.URL, err), http.StatusForbidden)
+		}
+	}))
+	defer server.Close()
+	t.Setenv("APP", server.URL)
+	t.Setenv("TOKEN", "${NOT_AGAIN}")
+	t.Setenv("HOOK_SECRET", secret+"\r\n")
+	f, err := load(t, `handler = [{kind = "a", url = "${APP}/jobs?token=${TOKEN}", secret = "${HOOK_SECRET}"}]`)
+	must(t, err)
+	must(t, f.Handlers[0].Run(t.Context(), &jobs.Job{Kind: "a", Args: []byte("{}")}))
+}
+
+func TestMistakes(t *testing.T) {
+	t.Setenv("EMPTY", " ")
+	const (
+		start   = "[[handler]]\nkind = 'a'\n"
+		url     = start + "url = 'http://127.0.0.1/hunter2'\n"
+		handler = url + "secret = 'hunter2'\n"
+		route   = "[[route]]\ntable = 't'\njob = 'a'\n"
+		onEnd   = "[[on_end]]\nstreams = 'a/**'\njob = 'a'\n"
+		aTime   = ` must be a time with its unit, in quotes, like "30s", "36h" or "7d"`
+		quotes  = `; text and times go in straight quotes, like "30s"`
+	)
+	for _, c := range []struct{ text, want string }{
+		{handler + "concurency = 2", `5: [[handler]] 1: unknown key "concurency"; did you mean concurrency?`},
+		{url + "Secret = 'hunter2'", `4: [[handler]] 1: unknown key "Secret"; did you mean secret?`},
+		{route + "lease = '2s'", `4: [[route]] 1: unknown key "lease"; the keys here are table, job, key, priority, stream`},
+		{"\n[[handlers]]\nkind = 'a'", `2: unknown key "handlers"; did you mean handler?`},
+		{"[jobs]\nkeep-failed = '1d'", `2: [jobs]: unknown key "keep-failed"; did you mean keep_failed?`},
+		{"route = [\n{table = 't', job = 'a'},\n{table = 't', jbo = 'b'}]", `3: [[route]] 2: unknown key "jbo"; did you mean job?`},
+		{"[route]\n[route]", "1: [route] needs double brackets, since there may be many: [[route]]\nf.toml:2: [route] needs double brackets, since there may be many: [[route]]"},
+		{"[[jobs]]", "1: jobs must be one table, written [jobs]"},
+		{"handler = ['a']", "1: handler must be tables, each written [[handler]]"},
+
+		{handler + "timeout = 30", "5: [[handler]] 1: timeout" + aTime},
+		{handler + "timeout = '30'", "5: [[handler]] 1: timeout" + aTime},
+		{handler + "timeout = '0s'", "5: [[handler]] 1: timeout must be at least 1ms"},
+		{"[jobs]\nlease = '10ms'", "2: [jobs]: lease must be at least 1s"},
+		{handler + "concurrency = '2'", "5: [[handler]] 1: concurrency must be a whole number, without quotes"},
+		{handler + "concurrency = 0", "5: [[handler]] 1: concurrency must be at least 1"},
+		{handler + "concurrency = 100001", `1: [[handler]] 1: the concurrency for "a" must be from 1 to 100000`},
+		{handler + "max_attempts = 1001", "5: [[handler]] 1: max_attempts must be at most 1000"},
+		{url + "secret = ['hunter2']", "4: [[handler]] 1: secret must be text in quotes"},
+		{route + "key = ''", "4: [[route]] 1: key must not be empty"},
+		{"[[on_end]]\nstreams = 'a'\njob = 'a '", "3: [[on_end]] 1: job must not start or end with a space"},
+		{"[[on_end]]\nstreams = 'a'\njob = 'pgfan:append'", `3: [[on_end]] 1: the kind "pgfan:append" is pgfan's own`},
+
+		{start, "1: [[handler]] 1: url is missing\nf.toml:1: [[handler]] 1: secret is missing"},
+		{onEnd + "[[on_end]]\njob = 'a'", "4: [[on_end]] 2: streams is missing"},
+		{"[[route]]\ntable = 't'", "1: [[route]] 1: the route for t: it needs a job, a stream or both"},
+		{handler + handler, `6: [[handler]] 2: [[handler]] 1 has the kind "a" too`},
+		{route + route, "4: [[route]] 2: it repeats number 1, so everything would be enqueued twice"},
+		{onEnd + onEnd, "4: [[on_end]] 2: it repeats number 1, so everything would be enqueued twice"},
+		{start + "url = 'me:hunter2@app'\nsecret = 'x'", "1: [[handler]] 1: the url must be like https://example.com/jobs"},
+		{url + "secret = 'whsec_hunter2!'", "1: [[handler]] 1: the secret must be whsec_ and then base64; make one with: echo whsec_$(openssl rand -base64 32)"},
+
+		{url + "secret = '${NEVER_SET}'", "4: [[handler]] 1: secret needs the environment variable NEVER_SET, which is unset or empty"},
+		{url + "secret = 'hunter2${EMPTY}'", "4: [[handler]] 1: secret needs the environment variable EMPTY, which is unset or empty"},
+		{url + "secret = '${NAME:-hunter2}'", "4: [[handler]] 1: in secret, a variable must be written ${NAME}"},
+		{url + "secret = '$hunter2'", "4: [[handler]] 1: in secret, a variable must be written ${NAME}"},
+		{route + "key = '${id}'", "4: [[route]] 1: key can't use ${NAME}, which is only for url and secret; a column is written {name}"},
+
+		{url + "secret = hunter2", "4: this is not valid TOML: unexpected character at start of value" + quotes},
+		{url + "secret = 1e4242", "4: this is not valid TOML: unable to parse float" + quotes},
+		{url + "secret = “hunter2”", "4: this is not valid TOML: unexpected character at start of value (U+201C '“')" + quotes},
+		{handler + "timeout = 30s", "5: this is not valid TOML: strings must be quoted" + quotes},
+		{handler + "secret = 'hunter2'", "5: this is not valid TOML: key secret is already defined"},
+		{handler + "# caf\xe9", "5: this is not UTF-8 text; save the file as UTF-8"},
+		{"#\x00\n\x00", "1: this is not UTF-8 text; save the file as UTF-8"},
+		{strings.Repeat("#", maxFileBytes+1), " the file is over the limit of 1048576 bytes"},
+	} {
+		if _, err := load(t, c.text); err == nil || err.Error() != "f.toml:"+c.want {
+			t.Errorf("%.200s\ngot  %v\nwant f.toml:%s", c.text, err, c.want)
+		}
+	}
+}
+
+func TestAMissingFile(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "none.toml")
+	if _, err := Load(path); err == nil || !strings.Contains(err.Error(), path) {
+		t.Errorf("got %v", err)
+	}
+}
