@@ -24,7 +24,7 @@ const readinessTimeout = 2 * time.Second
 func (h *Host) Handler() http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("GET /v1/ws", h.origins.Guard(&wsapi.Server{Store: h.store, Hub: h.hub, Sockets: h.sockets}))
-	mux.Handle("/graphql", h.origins.Guard(graphql.NewHandler(h.store, h.hub, h.sockets, h.config.Logger)))
+	mux.Handle("/graphql", h.origins.Guard(graphql.NewHandler(h.store, h.hub, h.queue, h.sockets, h.config.Logger)))
 	mux.Handle("GET /metrics", promhttp.HandlerFor(h.config.Metrics, promhttp.HandlerOpts{}))
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { writeOK(w) })
 	mux.HandleFunc("GET /readyz", h.serveReadiness)

@@ -13,8 +13,9 @@ import (
 
 // adapt rewrites the valid documents that graphql-go would refuse or misread. It blanks
 // text out rather than removing it, so that errors still point at the right line.
-func adapt(source *ast.Source, document *ast.QueryDocument, chosen *ast.OperationDefinition, reached map[string]bool) (string, error) {
+func adapt(source *ast.Source, document *ast.QueryDocument, chosen *ast.OperationDefinition, reached map[string]bool, literals *literals) (string, error) {
 	text := []rune(source.Input) // positions count runes
+	numbering := numbering{literals: literals, text: text}
 	if len(document.Operations) > 1 {
 		isolate(text, document, chosen, reached)
 	}
@@ -26,7 +27,7 @@ func adapt(source *ast.Source, document *ast.QueryDocument, chosen *ast.Operatio
 		case err != nil:
 			return "", syntaxError(err)
 		case token.Kind == lexer.EOF:
-			return string(slices.DeleteFunc(text, func(r rune) bool { return r == dropped })), nil
+			return join(text, numbering.insertions), nil
 		case token.Kind == lexer.Comment:
 			continue
 		case token.Kind == lexer.Equals && previous.Kind == lexer.Bang:
@@ -39,8 +40,29 @@ func adapt(source *ast.Source, document *ast.QueryDocument, chosen *ast.Operatio
 		case token.Kind == lexer.String && strings.Contains(token.Value, "/"):
 			unescapeSlashes(text[token.Pos.Start:token.Pos.End])
 		}
+		numbering.visit(token, previous)
 		previous = token
 	}
+}
+
+// insertion is text to put before a position.
+type insertion struct {
+	at   int
+	text string
+}
+
+// join applies insertions, which are in order, and leaves out what is dropped.
+func join(text []rune, insertions []insertion) string {
+	var out strings.Builder
+	for i, r := range text {
+		for ; len(insertions) > 0 && insertions[0].at == i; insertions = insertions[1:] {
+			out.WriteString(insertions[0].text)
+		}
+		if r != dropped {
+			out.WriteRune(r)
+		}
+	}
+	return out.String()
 }
 
 // isolate blanks the other operations, whose variables graphql-go would demand

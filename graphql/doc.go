@@ -1,4 +1,4 @@
-// Package graphql serves streams on /graphql, as docs/graphql.md describes it:
+// Package graphql serves streams and jobs on /graphql, as docs/graphql.md describes it:
 // GraphQL over HTTP, graphql-sse and graphql-transport-ws, all on one path.
 //
 // Every transport takes the same steps. It decodes a request, prepares it into
@@ -13,10 +13,11 @@
 // Nothing is queued for a subscriber. When its connection can take an event, the
 // next batch is taken from the hub and rendered, once for all the subscribers who
 // ask for the same fields. One who stalls is only a cursor, and loses nothing.
+// A job's events are rendered for each subscriber, and one who stalls skips to the latest.
 //
 // # Concurrency
 //
 // On a socket, one goroutine reads and each operation has one of its own. They
 // take turns to send. Mutations run side by side, but submit their writes in the
-// order in which they arrived.
+// order in which they arrived. A change to a job also commits in that order.
 package graphql

@@ -6,11 +6,14 @@ import (
 	"log/slog"
 	"math"
 	"runtime/debug"
+	"sync"
 
+	"github.com/go-json-experiment/json/jsontext"
 	gql "github.com/graph-gophers/graphql-go"
 	gqlerrors "github.com/graph-gophers/graphql-go/errors"
 
 	"github.com/pgfan/pgfan/fanout"
+	"github.com/pgfan/pgfan/jobs"
 	"github.com/pgfan/pgfan/streams"
 )
 
@@ -22,9 +25,10 @@ type executor struct {
 	schema *gql.Schema
 	store  *streams.Store
 	hub    *fanout.Hub
+	queue  *jobs.Queue
 }
 
-func newExecutor(store *streams.Store, hub *fanout.Hub, logger *slog.Logger) *executor {
+func newExecutor(store *streams.Store, hub *fanout.Hub, queue *jobs.Queue, logger *slog.Logger) *executor {
 	schema := gql.MustParseSchema(Schema, &roots{},
 		gql.UseStringDescriptions(),
 		gql.UseFieldResolvers(),
@@ -34,7 +38,7 @@ func newExecutor(store *streams.Store, hub *fanout.Hub, logger *slog.Logger) *ex
 		gql.Logger(panics{logger}),
 		gql.PanicHandler(panics{logger}),
 	)
-	return &executor{schema: schema, store: store, hub: hub}
+	return &executor{schema: schema, store: store, hub: hub, queue: queue}
 }
 
 // roots gives each kind of operation its own resolver.
@@ -44,11 +48,18 @@ func (*roots) Query() *queryRoot               { return &queryRoot{} }
 func (*roots) Mutation() *mutationRoot         { return &mutationRoot{} }
 func (*roots) Subscription() *subscriptionRoot { return &subscriptionRoot{} }
 
-// scope is what the resolvers of one query or mutation share.
+// scope is what the resolvers of one query, mutation or job event share.
 type scope struct {
-	store  *streams.Store
-	budget budget
-	writer *writer // nil in a query
+	store    *streams.Store
+	queue    *jobs.Queue
+	literals []jsontext.Value
+	budget   budget
+	writer   *writer  // nil in a query or an event
+	handled  sync.Map // by kind, a func() (bool, error) that reads once
+}
+
+func (e *executor) newScope(op *operation, w *writer) *scope {
+	return &scope{store: e.store, queue: e.queue, literals: op.literals, budget: budget{copies: op.copies}, writer: w}
 }
 
 type scopeKey struct{}
@@ -60,7 +71,7 @@ func (e *executor) execute(ctx context.Context, op *operation, w *writer) result
 	if w != nil {
 		defer w.finish()
 	}
-	ctx = context.WithValue(ctx, scopeKey{}, &scope{store: e.store, budget: budget{copies: op.copies}, writer: w})
+	ctx = context.WithValue(ctx, scopeKey{}, e.newScope(op, w))
 	return resultOf(e.schema.Exec(ctx, op.document, "", op.variables))
 }
 

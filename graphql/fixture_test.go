@@ -14,6 +14,7 @@ import (
 	"github.com/pgfan/pgfan"
 	"github.com/pgfan/pgfan/internal/hosttest"
 	"github.com/pgfan/pgfan/internal/pgtest"
+	"github.com/pgfan/pgfan/jobs"
 )
 
 func TestMain(m *testing.M) { pgtest.Main(m) }
@@ -33,10 +34,10 @@ type fixture struct {
 	url  string
 }
 
-func setUp(t *testing.T) *fixture {
+func setUp(t *testing.T, handlers ...jobs.Handler) *fixture {
 	t.Parallel()
 	db := hosttest.NewDB(t)
-	host := db.Start(quiet)
+	host := db.Start(quiet, handlers...)
 	return &fixture{t: t, db: db, host: host, url: host.URL + "/graphql"}
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/pgfan/pgfan/fanout"
 	"github.com/pgfan/pgfan/internal/wsconn"
+	"github.com/pgfan/pgfan/jobs"
 	"github.com/pgfan/pgfan/streams"
 )
 
@@ -18,8 +19,8 @@ type handler struct {
 
 // NewHandler is pgfan's own wiring, and leaves origins to its caller. Programs
 // mount the Handler of a pgfan.Host instead.
-func NewHandler(store *streams.Store, hub *fanout.Hub, sockets *wsconn.Group, logger *slog.Logger) http.Handler {
-	return &handler{executor: newExecutor(store, hub, logger), sockets: sockets}
+func NewHandler(store *streams.Store, hub *fanout.Hub, queue *jobs.Queue, sockets *wsconn.Group, logger *slog.Logger) http.Handler {
+	return &handler{executor: newExecutor(store, hub, queue, logger), sockets: sockets}
 }
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {

@@ -90,7 +90,7 @@ func decodeURL(rawQuery string) (request, error) {
 		return request{}, errcode.New(errcode.Invalid, "the URL's parameters are malformed: %v", err)
 	}
 	decoded := request{Query: values.Get("query"), OperationName: values.Get("operationName")}
-	object := func(name string, into *map[string]any) error {
+	object := func(name string, into any) error {
 		return jsonError("parameter "+name, json.Unmarshal([]byte(cmp.Or(values.Get(name), "null")), into))
 	}
 	err = cmp.Or(object("variables", &decoded.Variables), object("extensions", &decoded.Extensions))

@@ -1,9 +1,13 @@
 package graphql
 
 import (
+	"errors"
 	"fmt"
 	"math"
+	"time"
 
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/vektah/gqlparser/v2/ast"
 
 	"github.com/pgfan/pgfan/errcode"
@@ -11,49 +15,85 @@ import (
 )
 
 // bindVariables returns the declared variables that have a value or a default.
-func bindVariables(declared ast.VariableDefinitionList, given map[string]any) (map[string]any, error) {
+func bindVariables(declared ast.VariableDefinitionList, given map[string]jsontext.Value, literals *literals) (map[string]any, error) {
 	bound := make(map[string]any, len(declared))
 	for _, variable := range declared {
-		value, present := given[variable.Variable]
-		var err error
-		if !present && variable.DefaultValue != nil {
-			value, err = literal(variable.DefaultValue, nil)
-			present = true
-		}
+		value, err := bindVariable(variable, given[variable.Variable], literals)
 		if err == nil {
 			err = checkInput(variable.Type, value)
 		}
 		if err != nil {
-			return nil, at(variable.Position, errcode.New(errcode.Invalid, "variable $%s %v", variable.Variable, err))
+			return nil, at(variable.Position, invalidInput("variable $"+variable.Variable, err))
 		}
-		if present {
+		if given[variable.Variable] != nil || variable.DefaultValue != nil {
 			bound[variable.Variable] = value
 		}
 	}
 	return bound, nil
 }
 
-func checkArguments(declared ast.ArgumentDefinitionList, given ast.ArgumentList, variables map[string]any) error {
+func bindVariable(variable *ast.VariableDefinition, given jsontext.Value, literals *literals) (value any, err error) {
+	isJSON := variable.Type.Name() == "JSON"
+	if isJSON && variable.DefaultValue != nil {
+		byDefault, err := literals.add(variable.DefaultValue, nil) // even if unused, since graphql-go parses it
+		if err != nil {
+			return nil, err
+		} else if given == nil {
+			given = byDefault
+		}
+	}
+	switch {
+	case given == nil:
+		return literal(variable.DefaultValue, nil)
+	case isJSON && given.Kind() != 'n':
+		return given, nil
+	case json.Unmarshal(given, &value) != nil:
+		return nil, errHugeNumber
+	}
+	return value, nil
+}
+
+func (s *survey) checkArguments(declared ast.ArgumentDefinitionList, given ast.ArgumentList) error {
 	for _, argument := range given {
 		definition := declared.ForName(argument.Name)
 		if definition == nil {
 			continue // validation reports it
 		}
-		value, err := literal(argument.Value, variables)
-		if err == nil && (value != nil || definition.DefaultValue == nil) {
-			err = checkInput(definition.Type, value)
-		}
-		if err != nil {
-			return at(argument.Position, errcode.New(errcode.Invalid, "argument %s %v", argument.Name, err))
+		if err := s.checkArgument(definition, argument.Value); err != nil {
+			return at(argument.Position, invalidInput("argument "+argument.Name, err))
 		}
 	}
 	return nil
 }
 
+func (s *survey) checkArgument(definition *ast.ArgumentDefinition, given *ast.Value) error {
+	if definition.Type.NamedType == "JSON" {
+		_, err := s.literals.add(given, s.variables)
+		return err
+	}
+	value, err := literal(given, s.variables)
+	if err == nil && (value != nil || definition.DefaultValue == nil) {
+		err = checkInput(definition.Type, value)
+	}
+	if err == nil && definition.Type.NamedType == "ID" { // a variable of that type may be anything's, for use in JSON
+		err = new(jobID).UnmarshalGraphQL(value)
+	}
+	return err
+}
+
+func invalidInput(name string, err error) *errcode.Error {
+	if errors.Is(err, errLongLiterals) {
+		return errcode.New(errcode.TooLarge, "%s %v", name, err)
+	}
+	return errcode.New(errcode.Invalid, "%s %v", name, err)
+}
+
+var errHugeNumber = mustBe("a number that fits in 64 bits")
+
 func literal(value *ast.Value, variables map[string]any) (any, error) {
 	result, err := value.Value(variables)
 	if err != nil {
-		return nil, mustBe("a number that fits in 64 bits")
+		return nil, errHugeNumber
 	}
 	return result, nil
 }
@@ -109,6 +149,15 @@ func checkScalar(name string, value any) error {
 		return checkRange(value, 0, streams.MaxSeq)
 	case "Int":
 		return checkRange(value, math.MinInt32, math.MaxInt32)
+	case "ID":
+		if _, isText := value.(string); !isText && checkRange(value, -streams.MaxSeq, streams.MaxSeq) != nil {
+			return mustBe("a string or a whole number")
+		}
+	case "Time":
+		text, _ := value.(string)
+		if _, err := time.Parse(time.RFC3339, text); err != nil {
+			return mustBe(`an RFC 3339 time, like "2030-01-31T09:00:00Z"`)
+		}
 	case "Boolean":
 		if _, ok := value.(bool); !ok {
 			return mustBe("true or false")

@@ -21,9 +21,10 @@ const (
 	maxErrors        = 20
 
 	maxReadBytes = 8 << 20
-	// What a read and a listed stream cost besides their bytes, which bounds their number.
+	// What a read, a listed stream and a job cost besides their bytes, which bounds their number.
 	readOverhead   = 4 << 10
 	streamOverhead = 256
+	jobOverhead    = 256 // and each of its errors
 )
 
 // Limits on one socket.
@@ -52,7 +53,7 @@ type budget struct {
 // begin asks for leave to read.
 func (b *budget) begin() error {
 	if b.spent.Add(readOverhead) > maxReadBytes {
-		return errcode.New(errcode.TooLarge, "the operation reads more than the limit of %d bytes; ask for fewer streams or chunks", maxReadBytes)
+		return errcode.New(errcode.TooLarge, "the operation reads more than the limit of %d bytes; ask for fewer streams, chunks or jobs", maxReadBytes)
 	}
 	return nil
 }

@@ -79,7 +79,7 @@ func (*mutationRoot) Close(ctx context.Context, args struct {
 	Status, Reason *string
 }) (*stream, error) {
 	w := args.write()
-	w.End, w.Reason = cmp.Or(statusFromEnum(orZero(args.Status)), streams.Completed), orZero(args.Reason)
+	w.End, w.Reason = cmp.Or(statusFromEnum[streams.Status](orZero(args.Status)), streams.Completed), orZero(args.Reason)
 	return scopeOf(ctx).change(ctx, w, args.refusal())
 }
 

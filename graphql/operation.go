@@ -14,18 +14,19 @@ import (
 
 // request is what a client sends, on any transport.
 type request struct {
-	Query         string         `json:"query"`
-	OperationName string         `json:"operationName"`
-	Variables     map[string]any `json:"variables"`
-	Extensions    map[string]any `json:"extensions"` // ignored, but must be an object
+	Query         string                    `json:"query"`
+	OperationName string                    `json:"operationName"`
+	Variables     map[string]jsontext.Value `json:"variables"`  // as text, which keeps a number's digits
+	Extensions    map[string]any            `json:"extensions"` // ignored, but must be an object
 }
 
 // operation is a request that is within the limits, and whose inputs have the
 // right types. The executor checks the rest.
 type operation struct {
 	kind      ast.Operation
-	document  string         // holds no other operation
-	variables map[string]any // those it declares, with their defaults
+	document  string           // holds no other operation
+	variables map[string]any   // those it declares, with their defaults
+	literals  []jsontext.Value // the JSON that document refers to by number
 	shape
 }
 
@@ -47,16 +48,18 @@ func prepare(r request) (*operation, error) {
 	}
 
 	op := &operation{kind: definition.Operation}
-	if op.variables, err = bindVariables(definition.VariableDefinitions, r.Variables); err != nil {
+	literals := newLiterals()
+	if op.variables, err = bindVariables(definition.VariableDefinitions, r.Variables, literals); err != nil {
 		return nil, err
 	}
-	survey := newSurvey(document, op.variables)
+	survey := newSurvey(document, op.variables, literals)
 	if op.shape, err = survey.measure(definition); err != nil {
 		return nil, err
 	}
-	if op.document, err = adapt(source, document, definition, survey.reached); err != nil {
+	if op.document, err = adapt(source, document, definition, survey.reached, literals); err != nil {
 		return nil, err
 	}
+	op.literals = literals.texts
 	return op, nil
 }
 

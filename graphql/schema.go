@@ -3,6 +3,7 @@ package graphql
 import (
 	_ "embed" // for the schema
 	"math"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -39,6 +40,28 @@ func (s *seq) UnmarshalGraphQL(input any) error {
 	return nil
 }
 
+// jobID is the scalar ID, which only jobs use.
+type jobID int64
+
+func (jobID) ImplementsGraphQLType(name string) bool { return name == "ID" }
+
+func (id *jobID) UnmarshalGraphQL(input any) error {
+	n, ok := wholeNumber(input, 0, streams.MaxSeq)
+	if text, isText := input.(string); isText {
+		parsed, err := strconv.ParseUint(text, 10, 63)
+		n, ok = int64(parsed), err == nil
+	}
+	if !ok {
+		return mustBe(`a job's id, like "42"`)
+	}
+	*id = jobID(n)
+	return nil
+}
+
+func (id jobID) MarshalJSON() ([]byte, error) { return strconv.AppendQuote(nil, id.String()), nil }
+
+func (id jobID) String() string { return strconv.FormatInt(int64(id), 10) }
+
 // wholeNumber reads a number that came as a literal or as JSON.
 func wholeNumber(input any, least, most int64) (int64, bool) {
 	switch n := input.(type) {
@@ -52,9 +75,9 @@ func wholeNumber(input any, least, most int64) (int64, bool) {
 	return 0, false
 }
 
-func statusToEnum(status streams.Status) string { return strings.ToUpper(string(status)) }
+func statusToEnum[S ~string](status S) string { return strings.ToUpper(string(status)) }
 
-func statusFromEnum(name string) streams.Status { return streams.Status(strings.ToLower(name)) }
+func statusFromEnum[S ~string](name string) S { return S(strings.ToLower(name)) }
 
 func timeOrNull(t time.Time) *gql.Time {
 	if t.IsZero() {

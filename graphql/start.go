@@ -31,7 +31,7 @@ func (s *session) start(ctx context.Context, m *message) error {
 }
 
 func creditFor(op *operation, messageBytes int) int64 {
-	if op.kind == ast.Query || op.readsChunks {
+	if op.kind == ast.Query || op.long {
 		return int64(max(messageBytes, readCredit))
 	}
 	return int64(max(messageBytes, writeCredit))
@@ -85,7 +85,7 @@ func (s *session) startSubscription(ctx context.Context, id string, op *operatio
 }
 
 // nextMessages returns what a subscription is owed now.
-func nextMessages(t *task, sub *subscription) [][]byte {
+func nextMessages(t *task, sub subscription) [][]byte {
 	event, final, err := sub.take(t.ctx)
 	switch {
 	case t.ctx.Err() != nil:

@@ -14,6 +14,8 @@ import (
 // stream resolves a Stream.
 type stream struct{ info streams.Info }
 
+func (s *stream) cursor() string { return s.info.Name }
+
 func (s *stream) Name() string         { return s.info.Name }
 func (s *stream) ID() seq              { return seq(s.info.ID) }
 func (s *stream) Seq() seq             { return seq(s.info.Seq) }

@@ -11,20 +11,24 @@ import (
 
 // shape is what an operation selects. Fields that a directive skips count too.
 type shape struct {
-	rootFields  int  // not counting __typename
-	copies      int  // the most times that aliases repeat one field under one root field
-	readsChunks bool // it selects a page of some stream
+	rootFields int  // not counting __typename
+	copies     int  // the most times that aliases repeat one field under one root field
+	long       bool // it selects one of longTypes
 }
 
 // typeLists are the fields of __Type that lead to more types. Nested, they make
 // an answer grow exponentially.
 var typeLists = []string{"fields", "inputFields", "interfaces", "possibleTypes"}
 
+// longTypes are those whose values may run to megabytes.
+var longTypes = []string{"ChunkBatch", "JSON", "AttemptError"}
+
 // survey walks an operation with its fragments expanded, to apply the limits and
 // check the arguments. It passes over what the schema lacks: validation reports that.
 type survey struct {
 	document  *ast.QueryDocument
 	variables map[string]any
+	literals  *literals
 
 	shape      shape
 	selections int
@@ -46,9 +50,9 @@ type place struct {
 	typeLists int
 }
 
-func newSurvey(document *ast.QueryDocument, variables map[string]any) *survey {
+func newSurvey(document *ast.QueryDocument, variables map[string]any, literals *literals) *survey {
 	return &survey{
-		document: document, variables: variables, shape: shape{copies: 1},
+		document: document, variables: variables, literals: literals, shape: shape{copies: 1},
 		reached: map[string]bool{}, paths: map[string]bool{}, copies: map[copyOf]int{},
 	}
 }
@@ -116,11 +120,11 @@ func (s *survey) field(field *ast.Field, p place) error {
 
 	p.parent = nil
 	if definition != nil {
-		if err := checkArguments(definition.Arguments, field.Arguments, s.variables); err != nil {
+		if err := s.checkArguments(definition.Arguments, field.Arguments); err != nil {
 			return err
 		}
 		p.parent = definitions().Types[definition.Type.Name()]
-		s.shape.readsChunks = s.shape.readsChunks || p.parent.Name == "ChunkBatch"
+		s.shape.long = s.shape.long || slices.Contains(longTypes, p.parent.Name)
 	}
 	return s.fragment(field.SelectionSet, field.Directives, p)
 }
@@ -161,7 +165,7 @@ func (s *survey) count(field *ast.Field, definition *ast.FieldDefinition, p plac
 func (s *survey) checkDirectives(directives ast.DirectiveList) error {
 	for _, directive := range directives {
 		if definition := definitions().Directives[directive.Name]; definition != nil {
-			if err := checkArguments(definition.Arguments, directive.Arguments, s.variables); err != nil {
+			if err := s.checkArguments(definition.Arguments, directive.Arguments); err != nil {
 				return err
 			}
 		}

@@ -11,7 +11,7 @@ import (
 )
 
 // writeOrder makes mutations submit their writes in the order in which they
-// arrived, without waiting for each other's commits. It belongs to one goroutine.
+// arrived, without waiting for each other's commits to streams. It belongs to one goroutine.
 type writeOrder struct {
 	pipeline *streams.Pipeline
 	last     <-chan struct{} // closed once the newest mutation has nothing more to submit
@@ -46,12 +46,34 @@ type writer struct {
 // commit stores a write. With a refusal it fails instead, in the write's place in the order.
 func (w *writer) commit(ctx context.Context, write streams.Write, refusal error) (streams.Ack, error) {
 	if w.failed != nil {
-		// graphql-go carries on, which would close a stream whose append has failed.
-		return streams.Ack{}, errcode.New(errcode.From(w.failed).Code, "this write was not tried, because an earlier one in the mutation failed")
+		return streams.Ack{}, w.notTried()
 	}
 	ack, err := w.submitAndWait(ctx, write, refusal)
 	w.failed = err
 	return ack, err
+}
+
+// commitJob makes a change to the queue. It keeps the turn until that has committed,
+// since only their commits order the jobs of a key.
+func (w *writer) commitJob(change func() error) error {
+	if w.failed != nil {
+		return w.notTried()
+	}
+	<-w.turn
+	w.failed = change()
+	w.submitted()
+	return w.failed
+}
+
+// notTried is needed because graphql-go carries on, which would close a stream whose append has failed.
+func (w *writer) notTried() error {
+	return errcode.New(errcode.From(w.failed).Code, "this write was not tried, because an earlier one in the mutation failed")
+}
+
+func (w *writer) submitted() {
+	if w.left--; w.left == 0 {
+		w.pass()
+	}
 }
 
 func (w *writer) submitAndWait(ctx context.Context, write streams.Write, refusal error) (streams.Ack, error) {
@@ -68,9 +90,7 @@ func (w *writer) submitAndWait(ctx context.Context, write streams.Write, refusal
 	} else {
 		err = w.pipeline.Submit(ctx, write, report)
 	}
-	if w.left--; w.left == 0 {
-		w.pass()
-	}
+	w.submitted()
 	if err != nil {
 		return streams.Ack{}, err
 	}

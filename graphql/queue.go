@@ -1,0 +1,119 @@
+package graphql
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	gql "github.com/graph-gophers/graphql-go"
+
+	"github.com/pgfan/pgfan/errcode"
+	"github.com/pgfan/pgfan/jobs"
+)
+
+type jobArgs struct{ ID jobID }
+
+func (*queryRoot) Job(ctx context.Context, args jobArgs) (*job, error) {
+	s := scopeOf(ctx)
+	if err := s.budget.begin(); err != nil {
+		return nil, err
+	}
+	switch info, err := s.queue.Get(ctx, int64(args.ID)); {
+	case errors.Is(err, errcode.NotFound):
+		return nil, nil
+	case err != nil:
+		return nil, err
+	default:
+		return s.newJob(info), nil
+	}
+}
+
+func (*queryRoot) Jobs(ctx context.Context, args struct {
+	Kind, Key, Status, After *string
+	First                    *int32
+}) (*connection[*job], error) {
+	s := scopeOf(ctx)
+	limit, err := pageSize(args.First, defaultPageSize, jobs.MaxListJobs)
+	var before jobID
+	if after := orZero(args.After); after != "" && before.UnmarshalGraphQL(after) != nil {
+		err = errcode.New(errcode.Invalid, "argument after must be the endCursor of a page of jobs")
+	}
+	if err = cmp.Or(err, s.budget.begin()); err != nil {
+		return nil, err
+	}
+	infos, more, err := s.queue.List(ctx, jobs.ListOptions{
+		Kind: orZero(args.Kind), Key: orZero(args.Key), Status: statusFromEnum[jobs.Status](orZero(args.Status)),
+		Before: int64(before), Limit: limit,
+	})
+	if err != nil {
+		return nil, err
+	}
+	page := &connection[*job]{more: func(context.Context) (bool, error) { return more, nil }}
+	for _, info := range infos {
+		page.Nodes = append(page.Nodes, s.newJob(info))
+	}
+	return page, nil
+}
+
+func (*mutationRoot) Enqueue(ctx context.Context, args struct {
+	Kind                  string
+	Args                  *jsonValue
+	Key, DedupeKey        *string
+	Priority, MaxAttempts *int32
+	RunAt                 *gql.Time
+}) (*job, error) {
+	s := scopeOf(ctx)
+	var id int64
+	err := s.commitJob(func() (err error) {
+		if args.MaxAttempts != nil && *args.MaxAttempts == 0 { // to the queue, 0 is the handler's
+			return errcode.New(errcode.Invalid, "max attempts must be from 1 to %d", jobs.MaxAttempts)
+		}
+		id, err = s.queue.Enqueue(ctx, jobs.Spec{
+			Kind: args.Kind, Args: s.textOf(args.Args), Key: orZero(args.Key), Priority: int(orZero(args.Priority)),
+			RunAt: orZero(args.RunAt).Time, MaxAttempts: int(orZero(args.MaxAttempts)), DedupeKey: orZero(args.DedupeKey),
+		})
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	info, err := s.queue.Get(ctx, id)
+	if err != nil { // whose own advice would be that a retry is safe
+		cause := fmt.Sprintf("job %d was enqueued, but could not be read back", id)
+		s.writer.failed = &errcode.Error{Code: errcode.Unavailable, Cause: cause, Retry: errcode.RetryIdempotent, Err: err}
+		return nil, s.writer.failed
+	}
+	return s.newJob(info), nil
+}
+
+func (*mutationRoot) CancelJob(ctx context.Context, args jobArgs) (*job, error) {
+	return changeJob(ctx, args.ID, (*jobs.Queue).Cancel)
+}
+
+func (*mutationRoot) RetryJob(ctx context.Context, args jobArgs) (*job, error) {
+	return changeJob(ctx, args.ID, (*jobs.Queue).Retry)
+}
+
+func changeJob(ctx context.Context, id jobID, change func(*jobs.Queue, context.Context, int64) (*jobs.Job, error)) (*job, error) {
+	s := scopeOf(ctx)
+	var info *jobs.Job
+	err := s.commitJob(func() (err error) {
+		info, err = change(s.queue, ctx, int64(id))
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return s.newJob(info), nil
+}
+
+// commitJob asks the budget first, so that it never refuses the answer to a change that was made.
+func (s *scope) commitJob(change func() error) error {
+	return s.writer.commitJob(func() error {
+		if err := s.budget.begin(); err != nil {
+			return err
+		}
+		return change()
+	})
+}
