@@ -1,4 +1,4 @@
-// Command pgfan serves real-time streams from PostgreSQL, and is their client.
+// Command pgfan serves real-time streams and ordered jobs from PostgreSQL, and is their client.
 package main
 
 import (
@@ -10,6 +10,7 @@ import (
 	"os/signal"
 	"regexp"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -26,6 +27,8 @@ type commandLine struct {
 	Append  appendCommand  `cmd:"" help:"Append standard input to a stream, as it arrives."`
 	Tail    tailCommand    `cmd:"" help:"Print a stream until it ends."`
 	Streams streamsCommand `cmd:"" help:"List, show and delete streams."`
+	Jobs    jobsCommand    `cmd:"" help:"List, show, enqueue, retry and cancel jobs."`
+	WAL     walCommand     `cmd:"" name:"wal" help:"Inspect or drop the replication slot that routes read."`
 	Migrate migrateCommand `cmd:"" help:"Create or upgrade the schema."`
 	Bench   benchCommand   `cmd:"" help:"Measure pgfan on a database."`
 
@@ -40,7 +43,7 @@ func run(args []string) int {
 	unsetEmptyVariables()
 	command, err := newParser(&line).Parse(args)
 	if err != nil {
-		fmt.Fprintf(os.Stderr, "pgfan: %s\nRun pgfan --help for usage.\n", hidePasswords(err.Error()))
+		fmt.Fprintf(os.Stderr, "pgfan: %s\nRun pgfan --help for usage.\n", hidePasswords(explainUsage(err)))
 		return exitUsage
 	}
 	slog.SetDefault(slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: line.LogLevel})))
@@ -62,11 +65,21 @@ func run(args []string) int {
 func newParser(line *commandLine) *kong.Kong {
 	return kong.Must(line,
 		kong.Name("pgfan"),
-		kong.Description("Real-time streams on PostgreSQL alone."),
+		kong.Description("Real-time streams and ordered jobs on PostgreSQL alone."),
 		kong.DefaultEnvars("PGFAN"),
 		kong.Vars{"version": "pgfan " + version()},
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true}),
 	)
+}
+
+// explainUsage points whoever gives a database to a command that wants a server to --url.
+func explainUsage(err error) string {
+	misuse, ok := errors.AsType[*kong.ParseError](err)
+	if ok && strings.Contains(err.Error(), "unknown flag --database-url") &&
+		slices.ContainsFunc(misuse.Context.Flags(), func(f *kong.Flag) bool { return f.Name == "url" }) {
+		return "this command talks to a running pgfan serve, not to the database: pass its address as --url instead of --database-url"
+	}
+	return err.Error()
 }
 
 var errInterrupted = errors.New("interrupted")

@@ -37,6 +37,13 @@ func TestUsageErrors(t *testing.T) {
 		"serve --allow-origin app":        "allowed origin",
 		"serve --schema pg_x":             "schema",
 		"migrate sql --schema pg_x":       "schema",
+		"jobs list --status done":         "--status",
+		"jobs list --timeout 0s":          "--timeout",
+		"jobs show seven":                 "<id>",
+		"jobs enqueue a --run-at 09:00":   "a delay, like 10m",
+		"jobs list --database-url x":      "as --url instead",
+		"jobs --database-url=x show 1":    "as --url instead",
+		"wal status --schema pg_x":        "schema",
 		"bench notify --duration 0s":      "--duration",
 		"bench notify --rows pgfan,kafka": "kafka",
 	} {

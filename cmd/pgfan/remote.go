@@ -28,10 +28,14 @@ func (f *ServerFlags) Validate() error {
 
 func (f *ServerFlags) dial(ctx context.Context) (*client.Client, error) {
 	c, err := client.Dial(ctx, f.URL, client.Options{Logger: slog.Default()})
+	return c, explainRefusal(err)
+}
+
+func explainRefusal(err error) error {
 	if refused, ok := errors.AsType[*net.OpError](err); ok && errors.Is(err, syscall.ECONNREFUSED) {
-		return nil, fmt.Errorf("nothing is listening at %s: start pgfan serve, or pass --url", refused.Addr)
+		return fmt.Errorf("nothing is listening at %s: start pgfan serve, or pass --url", refused.Addr)
 	}
-	return c, err
+	return err
 }
 
 // within bounds one request, which the client would otherwise retry for ever.

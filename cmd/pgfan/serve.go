@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/pgfan/pgfan"
+	"github.com/pgfan/pgfan/internal/config"
 	"github.com/pgfan/pgfan/internal/origin"
 	"github.com/pgfan/pgfan/streams"
 )
@@ -23,16 +24,18 @@ const httpShutdownGrace = 5 * time.Second
 
 type serveCommand struct {
 	DatabaseFlags
-	ListenDatabaseURL string        `placeholder:"URL" help:"Direct connection for LISTEN, when the main URL is a pooler."`
-	Addr              string        `default:"127.0.0.1:7480" help:"Address to listen on."`
-	NotifyInterval    time.Duration `default:"10ms" help:"Least time between two NOTIFY transactions."`
-	PollInterval      time.Duration `default:"1s" help:"How often to look for chunks whose notification was lost."`
-	LongPollTimeout   time.Duration `default:"20s" help:"How long an HTTP long poll waits for a chunk."`
-	RetainEnded       age           `placeholder:"AGE" help:"Delete a stream this long after its end, such as 36h or 30d."`
-	RetainIdle        age           `placeholder:"AGE" help:"Delete an open stream this long after its last append."`
-	TrimAfter         age           `placeholder:"AGE" help:"Remove an open stream's chunks once they are this old."`
-	AllowOrigin       []string      `placeholder:"ORIGIN" help:"Web origin that may connect, besides the server's own and loopback. Repeatable."`
-	Insecure          bool          `help:"Listen beyond loopback, although anyone who connects can read and write every stream."`
+	Config            string          `type:"path" placeholder:"FILE" help:"TOML file with webhook handlers, routes and the job queue's timings."`
+	ReadWAL           bool            `name:"read-wal" help:"Read the WAL even without routes, so that SQL callers need no NOTIFY."`
+	ListenDatabaseURL string          `placeholder:"URL" help:"Direct connection for LISTEN and replication, when the main URL is a pooler."`
+	Addr              string          `default:"127.0.0.1:7480" help:"Address to listen on."`
+	NotifyInterval    time.Duration   `default:"10ms" help:"Least time between two NOTIFY transactions."`
+	PollInterval      time.Duration   `default:"1s" help:"How often to look for chunks and jobs whose notification was lost."`
+	LongPollTimeout   time.Duration   `default:"20s" help:"How long an HTTP long poll waits for a chunk."`
+	RetainEnded       config.Duration `placeholder:"AGE" help:"Delete a stream this long after its end, such as 36h or 30d."`
+	RetainIdle        config.Duration `placeholder:"AGE" help:"Delete an open stream this long after its last append."`
+	TrimAfter         config.Duration `placeholder:"AGE" help:"Remove an open stream's chunks once they are this old."`
+	AllowOrigin       []string        `placeholder:"ORIGIN" help:"Web origin that may connect, besides the server's own and loopback. Repeatable."`
+	Insecure          bool            `help:"Listen beyond loopback, although anyone who connects can read and write every stream."`
 }
 
 // Validate is called by kong.
@@ -52,7 +55,11 @@ func (c *serveCommand) Validate() error {
 
 func (c *serveCommand) Run(ctx context.Context) (err error) {
 	keepGCHeadroom()
-	config, err := c.hostConfig()
+	file, err := c.loadFile()
+	if err != nil {
+		return err
+	}
+	settings, err := c.hostConfig(file)
 	if err != nil {
 		return err
 	}
@@ -88,32 +95,54 @@ func (c *serveCommand) Run(ctx context.Context) (err error) {
 		return err
 	}
 	defer pool.Close()
-	host, err := pgfan.New(pool, config)
+	host, err := pgfan.New(pool, settings)
 	if err != nil {
 		return err
+	}
+	for _, handler := range file.Handlers {
+		if err := host.Jobs().Handle(handler); err != nil {
+			return err
+		}
 	}
 	return c.serve(ctx, host, listener)
 }
 
-func (c *serveCommand) hostConfig() (pgfan.Config, error) {
-	config := pgfan.Config{
+func (c *serveCommand) loadFile() (*config.File, error) {
+	if c.Config == "" {
+		return new(config.File), nil
+	}
+	file, err := config.Load(c.Config)
+	if err != nil {
+		return nil, err
+	}
+	if kinds := file.Unhandled(); len(kinds) > 0 {
+		slog.Warn("the config enqueues kinds that it has no [[handler]] for; their jobs stay pending unless another host handles them", "kinds", kinds)
+	}
+	return file, nil
+}
+
+func (c *serveCommand) hostConfig(file *config.File) (pgfan.Config, error) {
+	settings := pgfan.Config{
 		Schema:          c.Schema,
 		NotifyInterval:  c.NotifyInterval,
 		PollInterval:    c.PollInterval,
 		LongPollTimeout: c.LongPollTimeout,
 		Retention:       streams.Retention{Ended: time.Duration(c.RetainEnded), Idle: time.Duration(c.RetainIdle), TrimAfter: time.Duration(c.TrimAfter)},
+		Jobs:            file.Jobs,
+		Routes:          file.Routes,
+		ReadWAL:         c.ReadWAL,
 		AllowOrigins:    c.AllowOrigin,
 		Metrics:         prometheus.NewRegistry(),
 	}
-	config.Metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	settings.Metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	if c.ListenDatabaseURL != "" {
 		direct, err := parseDatabaseURL(c.ListenDatabaseURL)
 		if err != nil {
-			return config, fmt.Errorf("--listen-database-url: %w", err)
+			return settings, fmt.Errorf("--listen-database-url: %w", err)
 		}
-		config.ListenConfig = direct.ConnConfig
+		settings.ListenConfig = direct.ConnConfig
 	}
-	return config, nil
+	return settings, nil
 }
 
 // serve answers requests from when the schema is ready until the host has stopped.

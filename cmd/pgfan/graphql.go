@@ -1,0 +1,99 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/pgfan/pgfan/errcode"
+)
+
+// maxAnswerBytes has room for a full page of jobs in which every character is escaped.
+const maxAnswerBytes = 64 << 20
+
+// graphqlURL takes the addresses that the other commands do.
+func graphqlURL(address string) (string, error) {
+	scheme, rest, found := strings.Cut(strings.TrimSpace(address), "://")
+	if !found {
+		scheme, rest = "http", scheme
+	}
+	scheme = map[string]string{"http": "http", "ws": "http", "https": "https", "wss": "https"}[strings.ToLower(scheme)]
+	u, err := url.Parse(scheme + "://" + rest)
+	if err != nil || u.Host == "" {
+		return "", errors.New("--url must be the address of pgfan serve, like http://127.0.0.1:7480")
+	}
+	u.Path, u.RawPath = strings.TrimSuffix(strings.TrimSuffix(strings.TrimRight(u.Path, "/"), "/v1/ws"), "/graphql")+"/graphql", ""
+	return u.String(), nil
+}
+
+// ask runs one GraphQL operation, once, and decodes its data.
+func (f *ServerFlags) ask(ctx context.Context, query string, variables map[string]any, data any) error {
+	endpoint, err := graphqlURL(f.URL)
+	if err != nil {
+		return err
+	}
+	var body bytes.Buffer
+	encoder := json.NewEncoder(&body)
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(map[string]any{"query": query, "variables": variables}); err != nil {
+		return err
+	}
+	var answer graphqlAnswer
+	err = f.within(ctx, func(ctx context.Context) error { return answer.fetch(ctx, endpoint, &body) })
+	if dial, ok := errors.AsType[*net.OpError](err); ok && dial.Op == "dial" {
+		return explainRefusal(err)
+	} else if err != nil && strings.HasPrefix(query, "mutation") {
+		return fmt.Errorf("%w%s", err, errcode.RetryIdempotent.Advice())
+	} else if err != nil {
+		return err
+	}
+	for _, e := range answer.Errors {
+		// An error in one field of a job, which can only be handled, must not hide that it was enqueued.
+		if len(e.Path) <= 1 || string(answer.Data) == "null" {
+			return errors.New(printable(e.Extensions.Code + ": " + e.Message))
+		}
+	}
+	return json.Unmarshal(answer.Data, data)
+}
+
+type graphqlAnswer struct {
+	Data   json.RawMessage
+	Errors []struct {
+		Message    string
+		Path       []any
+		Extensions struct{ Code string }
+	}
+}
+
+func (a *graphqlAnswer) fetch(ctx context.Context, endpoint string, body io.Reader) error {
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, endpoint, body)
+	if err != nil {
+		return err
+	}
+	request.Header.Set("Content-Type", "application/json")
+	// A redirect would turn the POST into a GET.
+	client := http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+	response, err := client.Do(request)
+	if quoting, ok := errors.AsType[*url.Error](err); ok {
+		err = quoting.Err // without the URL, which may hold a secret
+	}
+	var text []byte
+	if err == nil {
+		defer response.Body.Close()
+		text, err = io.ReadAll(io.LimitReader(response.Body, maxAnswerBytes))
+	}
+	if err != nil {
+		return fmt.Errorf("the server at %s gave no answer: %w", request.URL.Host, err)
+	}
+	if json.Unmarshal(text, a) != nil || a.Data == nil && len(a.Errors) == 0 {
+		return fmt.Errorf("the server at %s (--url) answered %s, and not as pgfan's /graphql does: %.200q", request.URL.Host, response.Status, bytes.TrimSpace(text))
+	}
+	return nil
+}

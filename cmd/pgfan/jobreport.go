@@ -1,0 +1,78 @@
+package main
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/pgfan/pgfan/jobs"
+)
+
+const (
+	jobFields = `id kind key args status priority attempts maxAttempts dedupeKey
+		errors { attempt error at } createdAt runAt startedAt finishedAt handled`
+	// maxSummaryError is how many characters of an error a list shows.
+	maxSummaryError = 100
+)
+
+// jobReport is a job, read as GraphQL gives it and printed as the other interfaces do.
+type jobReport struct {
+	ID json.Number `json:"id"` // which comes as a string
+	jobs.Job
+	Handled *bool `json:"handled,omitzero"`
+}
+
+func (j *jobReport) UnmarshalJSON(text []byte) error {
+	type fields jobReport
+	err := json.Unmarshal(text, (*fields)(j))
+	j.Status = jobs.Status(strings.ToLower(string(j.Status)))
+	// The server writes < as \u003c. Args that can't be rewritten without loss stay as they are.
+	if plain, err := jsontext.AppendFormat(nil, j.Args); err == nil {
+		j.Args = plain
+	}
+	return err
+}
+
+func (j *jobReport) attempts() string {
+	if j.MaxAttempts == 0 {
+		return fmt.Sprint(j.Attempts)
+	}
+	return fmt.Sprintf("%d/%d", j.Attempts, j.MaxAttempts)
+}
+
+// summary is the job's row in a list.
+func (j *jobReport) summary() []string {
+	var last []rune
+	if len(j.Errors) > 0 {
+		last = []rune(j.Errors[len(j.Errors)-1].Error)
+	}
+	if len(last) > maxSummaryError {
+		last = append(last[:maxSummaryError], '…')
+	}
+	return []string{j.ID.String(), j.Kind, cmp.Or(j.Key, "-"), string(j.Status), j.attempts(), formatTime(j.CreatedAt), cmp.Or(string(last), "-")}
+}
+
+// details has a row for each field that is set, and for each error.
+func (j *jobReport) details() [][]string {
+	when := func(t time.Time) string {
+		if t.IsZero() {
+			return ""
+		}
+		return formatTime(t)
+	}
+	rows := [][]string{
+		{"id", j.ID.String()}, {"kind", j.Kind}, {"key", j.Key}, {"status", string(j.Status)},
+		{"priority", fmt.Sprint(j.Priority)}, {"attempts", j.attempts()}, {"dedupe key", j.DedupeKey},
+		{"created", when(j.CreatedAt)}, {"run at", when(j.RunAt)}, {"started", when(j.StartedAt)}, {"finished", when(j.FinishedAt)},
+		{"args", string(j.Args)},
+	}
+	for _, e := range j.Errors {
+		rows = append(rows, []string{fmt.Sprint("error ", e.Attempt), when(e.At) + " " + e.Error})
+	}
+	return slices.DeleteFunc(rows, func(row []string) bool { return row[1] == "" })
+}
