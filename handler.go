@@ -16,22 +16,33 @@ import (
 
 const readinessTimeout = 2 * time.Second
 
-// Handler serves /v1/ws, /v1/stream/, /graphql, /healthz, /readyz and /metrics.
+// Handler serves all under /v1/, /graphql, /healthz, /readyz and /metrics.
 // Mount all of it or some of its paths; under a prefix, wrap it in http.StripPrefix.
 // Its server must have no WriteTimeout, which would cut live reads short.
 //
-// It has no access control: whoever can reach it can read and write any stream.
+// Without Config.Authorizer, whoever can reach it can do anything.
 func (h *Host) Handler() http.Handler {
 	mux := http.NewServeMux()
-	mux.Handle("GET /v1/ws", h.origins.Guard(&wsapi.Server{Store: h.store, Hub: h.hub, Sockets: h.sockets}))
-	mux.Handle("/graphql", h.origins.Guard(graphql.NewHandler(h.store, h.hub, h.queue, h.sockets, h.config.Logger)))
-	mux.Handle("GET /metrics", promhttp.HandlerFor(h.config.Metrics, promhttp.HandlerOpts{}))
+	mux.Handle("GET /v1/ws", h.origins.Guard(wsapi.Server{Sockets: h.sockets}))
+	mux.Handle("/graphql", h.origins.Guard(graphql.NewHandler(h.gate, h.sockets, h.config.Logger)))
+	mux.Handle("GET /metrics", h.origins.Guard(h.adminOnly(promhttp.HandlerFor(h.config.Metrics, promhttp.HandlerOpts{}))))
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { writeOK(w) })
 	mux.HandleFunc("GET /readyz", h.serveReadiness)
-	mux.Handle(httpapi.Prefix, h.origins.Guard(&httpapi.Server{
-		Store: h.store, Hub: h.hub, LongPollTimeout: h.config.LongPollTimeout, HeartbeatInterval: httpio.HeartbeatInterval,
+	mux.Handle("/v1/", h.origins.Guard(&httpapi.Server{
+		Gate: h.gate, LongPollTimeout: h.config.LongPollTimeout, HeartbeatInterval: httpio.HeartbeatInterval,
 	}))
 	return httpapi.RefuseUncleanNames(mux)
+}
+
+func (h *Host) adminOnly(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if err := h.gate.Inspect(r); err != nil {
+			httpio.Fail(w, err)
+			return
+		}
+		w.Header().Set("Cache-Control", "no-store")
+		next.ServeHTTP(w, r)
+	})
 }
 
 // serveReadiness ignores the LISTEN connection: without it the poll still delivers.

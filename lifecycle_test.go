@@ -166,7 +166,9 @@ func TestAnOutageAbandonsNoLiveStream(t *testing.T) {
 	link.Cut()
 	appended := make(chan error, 1)
 	go func() { appended <- producer.Append([]byte("once")) }()
-	hosttest.Eventually(t, "both leases have run out", func() bool { return db.Int(`select count(*) from pgfan.leases where expires_at < now() - '1 s'::interval`) == 2 })
+	hosttest.Eventually(t, "both leases have run out", func() bool {
+		return db.Int(`select count(*) from pgfan.leases where expires_at < now() - '1 s'::interval`) == 2
+	})
 	restored := time.Now()
 	link.Restore()
 
@@ -245,7 +247,10 @@ func TestOfRacingEndingsExactlyOneWins(t *testing.T) {
 		for status, end := range map[string]func() error{
 			"completed": func() error { return a.Streams().Close(ctx, name, "", "") },
 			"cancelled": func() error { return b.Streams().Cancel(ctx, name, "") },
-			"failed":    func() error { _, err := db.Pool.Exec(ctx, db.SQL(`select pgfan.close($1, 'failed')`), name); return err },
+			"failed": func() error {
+				_, err := db.Pool.Exec(ctx, db.SQL(`select pgfan.close($1, 'failed')`), name)
+				return err
+			},
 		} {
 			racers.Go(func() {
 				if end() == nil {
@@ -268,7 +273,9 @@ func TestRetentionSparesAStreamUntilItsJobsHaveFinished(t *testing.T) {
 		_, err := host.Streams().Write(ctx, streams.Write{Stream: name, TTL: ttl, Chunks: [][]byte{[]byte("x")}, End: streams.Completed})
 		must(t, err)
 	}
-	left := func(n int64) func() bool { return func() bool { return db.Int(`select count(*) from pgfan.streams`) <= n } }
+	left := func(n int64) func() bool {
+		return func() bool { return db.Int(`select count(*) from pgfan.streams`) <= n }
+	}
 	hosttest.Eventually(t, "the stream without jobs has gone", left(2))
 	if db.Int(`select length(pgfan.text('chat/ended') || pgfan.text('chat/ttl'))`) != 2 {
 		t.Error("a stream went before its job had run")

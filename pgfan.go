@@ -13,9 +13,11 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/pgfan/pgfan/auth"
 	"github.com/pgfan/pgfan/fanout"
+	"github.com/pgfan/pgfan/internal/gate"
 	"github.com/pgfan/pgfan/internal/origin"
-	"github.com/pgfan/pgfan/internal/wsconn"
+	"github.com/pgfan/pgfan/internal/sockets"
 	"github.com/pgfan/pgfan/jobs"
 	"github.com/pgfan/pgfan/jobs/enqueuer"
 	"github.com/pgfan/pgfan/migrations"
@@ -50,8 +52,16 @@ type Config struct {
 	OnEnd []streams.EndRule
 	// ReadWAL reads the WAL even without Routes, so that SQL callers need no NOTIFY.
 	ReadWAL bool
+	// Authorizer decides what each client of Handler may do: see auth.New. Without
+	// one, everybody may do everything.
+	Authorizer auth.Authorizer
+	// MaxConnections bounds open sockets and HTTP requests together. The default is 50,000.
+	MaxConnections int
+	// MaxBytesInFlight bounds the large requests and messages that are held at once.
+	// The default is 256 MiB, and the least is 16 MiB.
+	MaxBytesInFlight int64
 	// AllowOrigins lists the web origins that may connect, besides the server's
-	// own and loopback. "*" allows all.
+	// own and, without an Authorizer, loopback. "*" allows all.
 	AllowOrigins []string
 	// Logger defaults to slog.Default().
 	Logger *slog.Logger
@@ -69,7 +79,8 @@ type Host struct {
 	hub      *fanout.Hub
 	queue    *jobs.Queue
 	enqueuer *enqueuer.Enqueuer // nil unless it reads the WAL
-	sockets  *wsconn.Group
+	gate     *gate.Gate
+	sockets  *sockets.Group
 	origins  origin.Policy
 
 	ran      atomic.Bool
@@ -84,9 +95,10 @@ func New(pool *pgxpool.Pool, config Config) (*Host, error) {
 	if pool == nil {
 		return nil, errors.New("pgfan: the pool is nil")
 	}
-	if config.LongPollTimeout < 0 {
-		return nil, errors.New("pgfan: LongPollTimeout must not be negative")
+	if config.LongPollTimeout < 0 || config.MaxConnections < 0 || config.MaxBytesInFlight != 0 && config.MaxBytesInFlight < 16<<20 {
+		return nil, errors.New("pgfan: LongPollTimeout and MaxConnections must not be negative, and MaxBytesInFlight must be 16 MiB or more")
 	}
+	config.Jobs.StopTimeout = cmp.Or(config.Jobs.StopTimeout, jobs.DefaultStopTimeout)
 	config.LongPollTimeout = cmp.Or(config.LongPollTimeout, 20*time.Second)
 	config.Logger = cmp.Or(config.Logger, slog.Default())
 	config.Metrics = cmp.Or(config.Metrics, prometheus.NewRegistry())
@@ -94,8 +106,9 @@ func New(pool *pgxpool.Pool, config Config) (*Host, error) {
 	if err != nil {
 		return nil, err
 	}
+	origins.Loopback = config.Authorizer == nil
 
-	h := &Host{pool: pool, config: config, origins: origins, sockets: wsconn.NewGroup(config.Metrics), started: make(chan struct{})}
+	h := &Host{pool: pool, config: config, origins: origins, started: make(chan struct{})}
 	h.notifier, err = notifier.New(pool, notifier.Config{
 		Schema: config.Schema, Interval: config.NotifyInterval, ListenConfig: config.ListenConfig,
 		Logger: config.Logger, Metrics: config.Metrics,
@@ -128,6 +141,10 @@ func New(pool *pgxpool.Pool, config Config) (*Host, error) {
 	if err != nil {
 		return nil, err
 	}
+	h.gate = gate.New(h.store, h.hub, h.queue, gate.Config{
+		Authorizer: config.Authorizer, MaxConnections: int64(config.MaxConnections), MaxBytesInFlight: config.MaxBytesInFlight, Metrics: config.Metrics,
+	})
+	h.sockets = sockets.NewGroup(h.gate, config.Metrics)
 	return h, nil
 }
 
@@ -148,8 +165,8 @@ func (h *Host) Jobs() *jobs.Queue { return h.queue }
 // Run migrates the schema, and then serves until ctx ends. It rides out database
 // failures once it has started. A Host runs only once.
 //
-// To stop, it closes sockets with code 1012, lets running jobs finish, commits the
-// writes that are queued, sends the last notifications, and returns nil.
+// To stop, it closes sockets with code 1012, lets running jobs and ingests finish, commits
+// the writes that are queued, sends the last notifications, and returns nil.
 func (h *Host) Run(ctx context.Context) error {
 	if h.ran.Swap(true) {
 		return errors.New("pgfan: Run was called twice")
@@ -175,10 +192,13 @@ func (h *Host) Run(ctx context.Context) error {
 	<-ctx.Done()
 	h.serving.Store(false)
 	// Sockets wait for their acks, and only a stopping store gives up on held streams.
-	var sockets sync.WaitGroup
-	sockets.Go(h.sockets.Shutdown)
-	err := errors.Join(stopEnqueuer(), stopQueue(), stopStore())
-	sockets.Wait()
+	var closing, draining sync.WaitGroup
+	closing.Go(h.sockets.Shutdown)
+	draining.Go(func() { h.gate.Drain(h.config.Jobs.StopTimeout) })
+	err := errors.Join(stopEnqueuer(), stopQueue())
+	draining.Wait()
+	err = errors.Join(err, stopStore())
+	closing.Wait()
 	return errors.Join(err, stopHub(), stopNotifier())
 }
 

@@ -12,24 +12,20 @@ import (
 	gql "github.com/graph-gophers/graphql-go"
 	gqlerrors "github.com/graph-gophers/graphql-go/errors"
 
-	"github.com/pgfan/pgfan/fanout"
-	"github.com/pgfan/pgfan/jobs"
-	"github.com/pgfan/pgfan/streams"
+	"github.com/pgfan/pgfan/internal/gate"
 )
 
 // parallelReads is how many database reads one operation may have under way.
 const parallelReads = 4
 
-// executor runs operations for every transport.
+// executor runs one request's or one socket's operations.
 type executor struct {
 	schema *gql.Schema
-	store  *streams.Store
-	hub    *fanout.Hub
-	queue  *jobs.Queue
+	pass   *gate.Pass
 }
 
-func newExecutor(store *streams.Store, hub *fanout.Hub, queue *jobs.Queue, logger *slog.Logger) *executor {
-	schema := gql.MustParseSchema(Schema, &roots{},
+func newSchema(logger *slog.Logger) *gql.Schema {
+	return gql.MustParseSchema(Schema, &roots{},
 		gql.UseStringDescriptions(),
 		gql.UseFieldResolvers(),
 		gql.DisableFieldSelections(),
@@ -38,7 +34,6 @@ func newExecutor(store *streams.Store, hub *fanout.Hub, queue *jobs.Queue, logge
 		gql.Logger(panics{logger}),
 		gql.PanicHandler(panics{logger}),
 	)
-	return &executor{schema: schema, store: store, hub: hub, queue: queue}
 }
 
 // roots gives each kind of operation its own resolver.
@@ -50,8 +45,7 @@ func (*roots) Subscription() *subscriptionRoot { return &subscriptionRoot{} }
 
 // scope is what the resolvers of one query, mutation or job event share.
 type scope struct {
-	store    *streams.Store
-	queue    *jobs.Queue
+	pass     *gate.Pass
 	literals []jsontext.Value
 	budget   budget
 	writer   *writer  // nil in a query or an event
@@ -59,7 +53,7 @@ type scope struct {
 }
 
 func (e *executor) newScope(op *operation, w *writer) *scope {
-	return &scope{store: e.store, queue: e.queue, literals: op.literals, budget: budget{copies: op.copies}, writer: w}
+	return &scope{pass: e.pass, literals: op.literals, budget: budget{copies: op.copies}, writer: w}
 }
 
 type scopeKey struct{}

@@ -1,6 +1,7 @@
 package graphql
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -10,14 +11,14 @@ import (
 	"unique"
 
 	"github.com/pgfan/pgfan/errcode"
-	"github.com/pgfan/pgfan/fanout"
+	"github.com/pgfan/pgfan/internal/gate"
 	"github.com/pgfan/pgfan/internal/wake"
 	"github.com/pgfan/pgfan/jobs"
 )
 
 // chunkSubscription turns a stream's batches into events, whose bytes are shared.
 type chunkSubscription struct {
-	batches  *fanout.Subscription
+	batches  *gate.Subscription
 	news     wake.Signal
 	renderer *renderer
 	format   unique.Handle[format]
@@ -42,7 +43,7 @@ func formatOf(op *operation) unique.Handle[format] {
 
 func (e *executor) followChunks(op *operation, r *renderer) (_ subscription, err error) {
 	s := &chunkSubscription{news: wake.NewSignal(), renderer: r, format: formatOf(op)}
-	if s.batches, err = e.hub.Watch(r.cursor, s.news.Raise); err != nil {
+	if s.batches, err = e.pass.Watch(r.cursor, s.news.Raise); err != nil {
 		r.stop()
 		return nil, err
 	}
@@ -76,8 +77,13 @@ type jobSubscription struct {
 	err    error
 }
 
-func (e *executor) followJob(op *operation, r *renderer) subscription {
-	return &jobSubscription{watcher: e.queue.Watch(r.jobID), renderer: r, newScope: func() *scope { return e.newScope(op, nil) }}
+func (e *executor) followJob(op *operation, r *renderer) (subscription, error) {
+	queue, err := e.pass.Jobs()
+	if err != nil {
+		r.stop()
+		return nil, err
+	}
+	return &jobSubscription{watcher: queue.Watch(r.jobID), renderer: r, newScope: func() *scope { return e.newScope(op, nil) }}, nil
 }
 
 func (s *jobSubscription) wait(ctx context.Context) bool {
@@ -90,12 +96,13 @@ func (s *jobSubscription) wait(ctx context.Context) bool {
 }
 
 func (s *jobSubscription) take(context.Context) (event []byte, final bool, err error) {
-	if s.err != nil {
-		return nil, false, s.err
+	scope := s.newScope()
+	if _, refusal := scope.pass.Jobs(); s.err != nil || refusal != nil { // the token may have been replaced
+		return nil, false, cmp.Or(refusal, s.err)
 	}
 	latest := s.latest
 	s.latest = nil // an idle subscription shouldn't hold the args
-	return s.renderer.renderJob(s.newScope().newJob(latest)), latest.Status.Finished(), nil
+	return s.renderer.renderJob(scope.newJob(latest)), latest.Status.Finished(), nil
 }
 
 func (s *jobSubscription) close() {

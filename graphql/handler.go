@@ -6,21 +6,22 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/pgfan/pgfan/fanout"
-	"github.com/pgfan/pgfan/internal/wsconn"
-	"github.com/pgfan/pgfan/jobs"
-	"github.com/pgfan/pgfan/streams"
+	gql "github.com/graph-gophers/graphql-go"
+
+	"github.com/pgfan/pgfan/internal/gate"
+	"github.com/pgfan/pgfan/internal/sockets"
 )
 
 type handler struct {
-	*executor
-	sockets *wsconn.Group
+	schema  *gql.Schema
+	gate    *gate.Gate
+	sockets *sockets.Group
 }
 
-// NewHandler is pgfan's own wiring, and leaves origins to its caller. Programs
-// mount the Handler of a pgfan.Host instead.
-func NewHandler(store *streams.Store, hub *fanout.Hub, queue *jobs.Queue, sockets *wsconn.Group, logger *slog.Logger) http.Handler {
-	return &handler{executor: newExecutor(store, hub, queue, logger), sockets: sockets}
+// NewHandler is pgfan's own wiring, and not for other programs: they mount the
+// Handler of a pgfan.Host instead.
+func NewHandler(entrance *gate.Gate, group *sockets.Group, logger *slog.Logger) http.Handler {
+	return &handler{schema: newSchema(logger), gate: entrance, sockets: group}
 }
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -28,7 +29,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		h.serveRequest(w, r)
 		return
 	}
-	h.sockets.Serve(w, r, subprotocol, func(ctx context.Context, socket *wsconn.Socket) {
-		newSession(h, socket).run(ctx)
+	h.sockets.Serve(w, r, subprotocol, func(ctx context.Context, socket *sockets.Conn) {
+		newSession(h.schema, socket).run(ctx)
 	})
 }

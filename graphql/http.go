@@ -12,6 +12,7 @@ import (
 	"github.com/vektah/gqlparser/v2/ast"
 
 	"github.com/pgfan/pgfan/errcode"
+	"github.com/pgfan/pgfan/internal/gate"
 	"github.com/pgfan/pgfan/internal/httpio"
 )
 
@@ -24,7 +25,15 @@ func (h *handler) serveRequest(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	out := reply{w, accepted[0]}
-	request, ok := readRequest(out, r)
+	pass, err := h.gate.Enter(r)
+	if err != nil {
+		httpio.Describe(w.Header(), err)
+		out.write(httpio.Status(err), failure(err))
+		return
+	}
+	defer pass.Leave()
+	e := &executor{schema: h.schema, pass: pass}
+	request, ok := readRequest(out, r, pass)
 	if !ok {
 		return
 	}
@@ -37,16 +46,16 @@ func (h *handler) serveRequest(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Allow", "POST")
 		out.refuse(http.StatusMethodNotAllowed, "a mutation must be sent by POST")
 	case op.kind != ast.Subscription:
-		out.send(h.execute(r.Context(), op, newWriteOrder(h.store).join(op)))
+		out.send(e.execute(r.Context(), op, newWriteOrder(pass).join(op)))
 	case slices.Contains(accepted, mediaEvents):
-		h.serveEvents(r.Context(), w, op)
+		e.serveEvents(r.Context(), h.sockets.Stopping(), w, op)
 	default:
 		out.refuse(http.StatusNotAcceptable, "a subscription needs a WebSocket, or Accept: "+mediaEvents)
 	}
 }
 
 // readRequest decodes a request, or answers it with an error.
-func readRequest(out reply, r *http.Request) (decoded request, ok bool) {
+func readRequest(out reply, r *http.Request, pass *gate.Pass) (decoded request, ok bool) {
 	var err error
 	switch {
 	case r.Method == http.MethodGet:
@@ -59,7 +68,7 @@ func readRequest(out reply, r *http.Request) (decoded request, ok bool) {
 		out.refuse(http.StatusUnsupportedMediaType, "Content-Type must be "+mediaJSON+", in UTF-8")
 		return decoded, false
 	default:
-		decoded, err = decodeBody(out.w, r)
+		decoded, err = decodeBody(out.w, pass)
 	}
 	if err == nil && decoded.Query == "" {
 		err = errcode.New(errcode.Invalid, "the request has no query")
@@ -75,8 +84,8 @@ func isJSON(contentType string) bool {
 	return media == mediaJSON && strings.EqualFold(cmp.Or(params["charset"], "utf-8"), "utf-8")
 }
 
-func decodeBody(w http.ResponseWriter, r *http.Request) (decoded request, err error) {
-	body, err := httpio.ReadBody(w, r, maxBodyBytes)
+func decodeBody(w http.ResponseWriter, pass *gate.Pass) (decoded request, err error) {
+	body, err := pass.ReadBody(w, maxBodyBytes)
 	if err != nil {
 		return decoded, err
 	}

@@ -67,7 +67,11 @@ func (j *job) Handled(ctx context.Context) (*bool, error) {
 		if err := j.scope.budget.begin(); err != nil {
 			return false, err
 		}
-		return j.scope.queue.Handled(ctx, j.info.Kind)
+		queue, err := j.scope.pass.Jobs()
+		if err != nil {
+			return false, err
+		}
+		return queue.Handled(ctx, j.info.Kind)
 	}))
 	handled, err := read.(func() (bool, error))()
 	return &handled, err

@@ -5,12 +5,12 @@ import (
 	"time"
 
 	"github.com/pgfan/pgfan/errcode"
-	"github.com/pgfan/pgfan/internal/wsconn"
+	"github.com/pgfan/pgfan/internal/sockets"
 )
 
 // Limits on one request. docs/graphql.md has them in a table.
 const (
-	maxBodyBytes     = wsconn.MaxMessageBytes
+	maxBodyBytes     = sockets.MaxMessageBytes
 	maxDocumentBytes = 64 << 10
 	maxTokens        = 10_000
 	maxDepth         = 20 // the standard introspection query needs 15

@@ -1,9 +1,11 @@
 package graphql
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/coder/websocket"
 	"github.com/go-json-experiment/json"
@@ -11,7 +13,6 @@ import (
 
 	"github.com/pgfan/pgfan/errcode"
 	"github.com/pgfan/pgfan/internal/chunk"
-	"github.com/pgfan/pgfan/internal/wsconn"
 )
 
 const subprotocol = "graphql-transport-ws"
@@ -34,6 +35,27 @@ var (
 
 func errBadMessage(reason string) error { return &violation{4400, reason} }
 
+// errRefused has a code after which clients connect again, with the token that they have by then.
+func errRefused(err error) error {
+	failure := errcode.From(err)
+	if failure.Retry != errcode.RetryNever {
+		return &violation{websocket.StatusTryAgainLater, "The token can't be checked now"}
+	}
+	return &violation{4403, strings.ToValidUTF8(("Forbidden: " + failure.Cause)[:min(len(failure.Cause)+11, 123)], "")}
+}
+
+// token finds one in the payload of a connection_init or a ping, as clients variously write it.
+func (m *message) token() (token string) {
+	var payload struct {
+		Authorization string `json:"authorization"`
+		Headers       struct {
+			Authorization string `json:"authorization"`
+		} `json:"headers"`
+	}
+	_ = json.Unmarshal(m.Payload, &payload, json.MatchCaseInsensitiveNames(true)) // anything else is the client's own business
+	return cmp.Or(payload.Authorization, payload.Headers.Authorization)
+}
+
 func errIDInUse(id string) error {
 	if len(id) > 64 {
 		id = "this id"
@@ -52,19 +74,20 @@ type message struct {
 	refusal error   // of a subscribe, when the fault needn't cost the socket its other operations
 }
 
-// decodeMessage fails with a violation. Of an oversize message, data is the start.
-func decodeMessage(data []byte, oversize bool) (*message, error) {
+// decodeMessage fails with a violation. Of a message that was skipped, data is the start.
+func decodeMessage(data []byte, skipped *errcode.Error) (*message, error) {
+	oversize := skipped != nil
 	m := &message{size: len(data)}
 	err := json.Unmarshal(data, m, chunk.LenientJSON) // what precedes an error is still filled in
 	switch {
 	case oversize && (m.Type != "subscribe" || m.ID == ""):
-		return nil, errBadMessage(fmt.Sprintf("The message is over the limit of %d bytes", wsconn.MaxMessageBytes))
+		return nil, errBadMessage(fmt.Sprintf("%.120s", skipped.Cause))
 	case err != nil && !oversize:
 		return nil, errBadMessage("A message must be a JSON object whose type and id are strings")
 	case (m.Type == "subscribe" || m.Type == "complete") && (m.ID == "" || len(m.ID) > maxIDBytes):
 		return nil, errBadMessage(fmt.Sprintf("The message needs an id of 1 to %d bytes", maxIDBytes))
 	case oversize:
-		m.refusal = errcode.New(errcode.TooLarge, "the message is over the limit of %d bytes", wsconn.MaxMessageBytes)
+		m.refusal = skipped
 	case len(m.Payload) > 0 && m.Payload.Kind() != '{' && m.Payload.Kind() != 'n':
 		return nil, errBadMessage("A payload must be an object")
 	case m.Type == "subscribe":

@@ -60,18 +60,41 @@ func (*mutationRoot) Append(ctx context.Context, args struct {
 }
 
 func (*mutationRoot) Create(ctx context.Context, args struct {
-	Stream      string
-	ContentType *string
-	TTLSeconds  *int32
+	Stream                   string
+	ContentType              *string
+	TTLSeconds, LeaseSeconds *int32
 }) (*stream, error) {
-	var refusal error
-	if args.TTLSeconds != nil && *args.TTLSeconds < 1 { // to the store, 0 is for ever
-		refusal = errcode.New(errcode.Invalid, "argument ttlSeconds must be at least 1")
+	ttl, ttlErr := seconds("ttlSeconds", args.TTLSeconds)
+	lease, leaseErr := seconds("leaseSeconds", args.LeaseSeconds)
+	w := streams.Write{Stream: args.Stream, Mode: streams.Create, ContentType: orZero(args.ContentType), TTL: ttl, Lease: lease}
+	return scopeOf(ctx).change(ctx, w, cmp.Or(ttlErr, leaseErr))
+}
+
+// seconds refuses 0, which to the store means for ever.
+func seconds(argument string, n *int32) (time.Duration, error) {
+	if n != nil && *n < 1 {
+		return 0, errcode.New(errcode.Invalid, "argument %s must be at least 1", argument)
 	}
-	return scopeOf(ctx).change(ctx, streams.Write{
-		Stream: args.Stream, Mode: streams.Create,
-		ContentType: orZero(args.ContentType), TTL: time.Duration(orZero(args.TTLSeconds)) * time.Second,
-	}, refusal)
+	return time.Duration(orZero(n)) * time.Second, nil
+}
+
+func (*mutationRoot) Renew(ctx context.Context, args struct {
+	Stream   string
+	StreamID *seq
+}) (*stream, error) {
+	return scopeOf(ctx).change(ctx, streams.Write{Stream: args.Stream, StreamID: int64(orZero(args.StreamID)), Mode: streams.Renew}, nil)
+}
+
+func (*mutationRoot) Cancel(ctx context.Context, args struct {
+	Stream   string
+	Reason   *string
+	StreamID *seq
+}) (*stream, error) {
+	w := streams.Cancelling(args.Stream, orZero(args.Reason))
+	w.StreamID = int64(orZero(args.StreamID))
+	s := scopeOf(ctx)
+	s.writer.pipeline = s.pass.Pipeline() // a Stop must hold even if another mutation's append ahead of it fails
+	return s.change(ctx, w, nil)
 }
 
 func (*mutationRoot) Close(ctx context.Context, args struct {

@@ -22,7 +22,7 @@ func (s *scope) stat(ctx context.Context, name string) (*stream, error) {
 	if err := s.budget.begin(); err != nil {
 		return nil, err
 	}
-	info, err := s.store.Stat(ctx, name)
+	info, err := s.pass.Stat(ctx, name)
 	if err != nil {
 		return nil, err
 	}
@@ -30,15 +30,18 @@ func (s *scope) stat(ctx context.Context, name string) (*stream, error) {
 }
 
 func (*queryRoot) Streams(ctx context.Context, args struct {
-	Prefix, After *string
-	First         *int32
+	Prefix, Match, After *string
+	First                *int32
 }) (*connection[*stream], error) {
 	limit, err := pageSize(args.First, defaultPageSize, streams.MaxListStreams)
 	if err != nil {
 		return nil, err
 	}
-	scope, prefix := scopeOf(ctx), orZero(args.Prefix)
-	infos, err := scope.list(ctx, streams.ListOptions{Prefix: prefix, After: orZero(args.After), Limit: limit})
+	scope, options := scopeOf(ctx), streams.ListOptions{Prefix: orZero(args.Prefix), After: orZero(args.After), Limit: limit}
+	if args.Match != nil {
+		options.Globs = []string{*args.Match}
+	}
+	infos, err := scope.list(ctx, options)
 	if err != nil {
 		return nil, err
 	}
@@ -51,7 +54,7 @@ func (*queryRoot) Streams(ctx context.Context, args struct {
 		if len(infos) < limit {
 			return false, nil
 		}
-		next, err := scope.list(ctx, streams.ListOptions{Prefix: prefix, After: *page.EndCursor(), Limit: 1})
+		next, err := scope.list(ctx, streams.ListOptions{Prefix: options.Prefix, Globs: options.Globs, After: *page.EndCursor(), Limit: 1})
 		return len(next) > 0, err
 	}
 	return page, nil
@@ -61,7 +64,7 @@ func (s *scope) list(ctx context.Context, options streams.ListOptions) ([]stream
 	if err := s.budget.begin(); err != nil {
 		return nil, err
 	}
-	infos, err := s.store.List(ctx, options)
+	infos, err := s.pass.List(ctx, options)
 	for _, info := range infos {
 		s.budget.spend(streamOverhead + len(info.Name) + len(info.Reason))
 	}

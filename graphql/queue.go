@@ -16,10 +16,11 @@ type jobArgs struct{ ID jobID }
 
 func (*queryRoot) Job(ctx context.Context, args jobArgs) (*job, error) {
 	s := scopeOf(ctx)
-	if err := s.budget.begin(); err != nil {
+	queue, err := s.beginJobs()
+	if err != nil {
 		return nil, err
 	}
-	switch info, err := s.queue.Get(ctx, int64(args.ID)); {
+	switch info, err := queue.Get(ctx, int64(args.ID)); {
 	case errors.Is(err, errcode.NotFound):
 		return nil, nil
 	case err != nil:
@@ -39,10 +40,11 @@ func (*queryRoot) Jobs(ctx context.Context, args struct {
 	if after := orZero(args.After); after != "" && before.UnmarshalGraphQL(after) != nil {
 		err = errcode.New(errcode.Invalid, "argument after must be the endCursor of a page of jobs")
 	}
-	if err = cmp.Or(err, s.budget.begin()); err != nil {
+	queue, refusal := s.beginJobs()
+	if err = cmp.Or(refusal, err); err != nil {
 		return nil, err
 	}
-	infos, more, err := s.queue.List(ctx, jobs.ListOptions{
+	infos, more, err := queue.List(ctx, jobs.ListOptions{
 		Kind: orZero(args.Kind), Key: orZero(args.Key), Status: statusFromEnum[jobs.Status](orZero(args.Status)),
 		Before: int64(before), Limit: limit,
 	})
@@ -65,11 +67,12 @@ func (*mutationRoot) Enqueue(ctx context.Context, args struct {
 }) (*job, error) {
 	s := scopeOf(ctx)
 	var id int64
-	err := s.commitJob(func() (err error) {
-		if args.MaxAttempts != nil && *args.MaxAttempts == 0 { // to the queue, 0 is the handler's
+	var queue *jobs.Queue
+	err := s.commitJob(func(granted *jobs.Queue) (err error) {
+		if queue = granted; args.MaxAttempts != nil && *args.MaxAttempts == 0 { // to the queue, 0 is the handler's
 			return errcode.New(errcode.Invalid, "max attempts must be from 1 to %d", jobs.MaxAttempts)
 		}
-		id, err = s.queue.Enqueue(ctx, jobs.Spec{
+		id, err = queue.Enqueue(ctx, jobs.Spec{
 			Kind: args.Kind, Args: s.textOf(args.Args), Key: orZero(args.Key), Priority: int(orZero(args.Priority)),
 			RunAt: orZero(args.RunAt).Time, MaxAttempts: int(orZero(args.MaxAttempts)), DedupeKey: orZero(args.DedupeKey),
 		})
@@ -78,7 +81,7 @@ func (*mutationRoot) Enqueue(ctx context.Context, args struct {
 	if err != nil {
 		return nil, err
 	}
-	info, err := s.queue.Get(ctx, id)
+	info, err := queue.Get(ctx, id)
 	if err != nil { // whose own advice would be that a retry is safe
 		cause := fmt.Sprintf("job %d was enqueued, but could not be read back", id)
 		s.writer.failed = &errcode.Error{Code: errcode.Unavailable, Cause: cause, Retry: errcode.RetryIdempotent, Err: err}
@@ -98,8 +101,8 @@ func (*mutationRoot) RetryJob(ctx context.Context, args jobArgs) (*job, error) {
 func changeJob(ctx context.Context, id jobID, change func(*jobs.Queue, context.Context, int64) (*jobs.Job, error)) (*job, error) {
 	s := scopeOf(ctx)
 	var info *jobs.Job
-	err := s.commitJob(func() (err error) {
-		info, err = change(s.queue, ctx, int64(id))
+	err := s.commitJob(func(queue *jobs.Queue) (err error) {
+		info, err = change(queue, ctx, int64(id))
 		return err
 	})
 	if err != nil {
@@ -109,11 +112,18 @@ func changeJob(ctx context.Context, id jobID, change func(*jobs.Queue, context.C
 }
 
 // commitJob asks the budget first, so that it never refuses the answer to a change that was made.
-func (s *scope) commitJob(change func() error) error {
+func (s *scope) commitJob(change func(*jobs.Queue) error) error {
 	return s.writer.commitJob(func() error {
-		if err := s.budget.begin(); err != nil {
+		queue, err := s.beginJobs()
+		if err != nil {
 			return err
 		}
-		return change()
+		return change(queue)
 	})
+}
+
+// beginJobs asks the grant and the budget for leave to read a job.
+func (s *scope) beginJobs() (*jobs.Queue, error) {
+	queue, err := s.pass.Jobs()
+	return queue, cmp.Or(err, s.budget.begin())
 }

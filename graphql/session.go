@@ -1,21 +1,23 @@
 package graphql
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
 	"time"
 
-	"github.com/coder/websocket"
+	gql "github.com/graph-gophers/graphql-go"
 	"golang.org/x/sync/semaphore"
 
-	"github.com/pgfan/pgfan/internal/wsconn"
+	"github.com/pgfan/pgfan/errcode"
+	"github.com/pgfan/pgfan/internal/sockets"
 )
 
 // session is one socket that speaks graphql-transport-ws.
 type session struct {
-	*handler
-	socket *wsconn.Socket
+	executor
+	socket *sockets.Conn
 	turn   chan struct{} // holds a value while somebody is sending
 	credit *semaphore.Weighted
 	tasks  taskList
@@ -26,13 +28,13 @@ type session struct {
 	initialised bool
 }
 
-func newSession(h *handler, socket *wsconn.Socket) *session {
+func newSession(schema *gql.Schema, socket *sockets.Conn) *session {
 	return &session{
-		handler: h,
-		socket:  socket,
-		turn:    make(chan struct{}, 1),
-		credit:  semaphore.NewWeighted(socketCredit),
-		order:   newWriteOrder(h.store),
+		executor: executor{schema: schema, pass: socket.Pass},
+		socket:   socket,
+		turn:     make(chan struct{}, 1),
+		credit:   semaphore.NewWeighted(socketCredit),
+		order:    newWriteOrder(socket.Pass),
 	}
 }
 
@@ -47,10 +49,10 @@ func (s *session) run(ctx context.Context) {
 
 	var restart sync.WaitGroup
 	restart.Add(1)
-	spare := context.AfterFunc(s.sockets.Stopping(), func() {
+	spare := context.AfterFunc(s.socket.Closing, func() {
 		defer restart.Done()
 		s.tasks.drain()
-		s.socket.Close(websocket.StatusServiceRestart, "the host is restarting")
+		s.socket.Finish()
 	})
 
 	var breach *violation
@@ -69,10 +71,11 @@ func (s *session) expel(v *violation) { s.socket.Close(v.code, v.reason) }
 func (s *session) readLoop(ctx context.Context) error {
 	for {
 		data, err := s.socket.Read()
-		if err != nil && !errors.Is(err, wsconn.ErrTooLarge) {
+		skipped, _ := errors.AsType[*errcode.Error](err)
+		if err != nil && skipped == nil {
 			return err
 		}
-		m, err := decodeMessage(data, err != nil)
+		m, err := decodeMessage(data, skipped)
 		if err == nil {
 			err = s.handle(ctx, m)
 		}
@@ -90,8 +93,14 @@ func (s *session) handle(ctx context.Context, m *message) error {
 		}
 		s.initialised = true
 		s.initTimer.Stop()
+		if err := cmp.Or(s.authenticate(ctx, m), s.pass.Err()); err != nil {
+			return errRefused(err)
+		}
 		s.send(ctx, func() [][]byte { return [][]byte{ackMessage} })
 	case "ping":
+		if err := s.authenticate(ctx, m); err != nil {
+			return errRefused(err)
+		}
 		s.send(ctx, func() [][]byte { return [][]byte{pongMessage} })
 	case "pong":
 	case "subscribe":
@@ -106,6 +115,14 @@ func (s *session) handle(ctx context.Context, m *message) error {
 		s.tasks.abandon(m.ID)
 	default:
 		return errBadMessage("The type must be connection_init, ping, pong, subscribe or complete")
+	}
+	return nil
+}
+
+// authenticate takes the message's token, if it has one.
+func (s *session) authenticate(ctx context.Context, m *message) error {
+	if token := m.token(); token != "" {
+		return s.pass.Authenticate(ctx, token)
 	}
 	return nil
 }

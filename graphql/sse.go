@@ -19,17 +19,17 @@ func sendOneEvent(w http.ResponseWriter, outcome result) {
 	_ = events.Send(nextEvent(outcome.encode()), completeEvent) // a client that has left needs no answer
 }
 
-func (h *handler) serveEvents(ctx context.Context, w http.ResponseWriter, op *operation) {
-	sub, err := h.subscribe(op)
+func (e *executor) serveEvents(ctx, stopping context.Context, w http.ResponseWriter, op *operation) {
+	sub, err := e.subscribe(op)
 	if err != nil {
 		sendOneEvent(w, failure(err))
 		return
 	}
 	defer sub.close()
-	stopping := h.sockets.Stopping()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(stopping, cancel)()
+	e.pass.OnLapse(cancel)
 	events := httpio.StartEvents(w, httpio.HeartbeatInterval)
 	defer events.Close()
 

@@ -10,8 +10,8 @@ import (
 
 // start begins a socket's operation, or refuses it. Its error ends the session.
 //
-// Once the host is stopping, an operation is neither run nor answered: the client
-// sends it again to the next host, as it does its subscriptions.
+// Once the socket is closing, an operation is neither run nor answered: the client
+// sends it again on the next one, as it does its subscriptions.
 func (s *session) start(ctx context.Context, m *message) error {
 	var op *operation
 	err := m.refusal
@@ -51,8 +51,10 @@ func (s *session) startRequest(ctx context.Context, id string, op *operation, cr
 	if w == nil {
 		ctx = t.ctx // a mutation runs even if its client leaves, or later ones would follow a hole
 	}
+	hold := s.socket.KeepMessage()
 	go func() {
 		defer t.done()
+		defer hold.Release()
 		defer s.credit.Release(credit)
 		outcome := s.execute(ctx, op, w)
 		s.send(t.ctx, func() [][]byte { return t.end(lastMessages(id, outcome)...) })

@@ -2,11 +2,14 @@ package graphql
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/base64"
+	"strings"
 
 	gql "github.com/graph-gophers/graphql-go"
 
+	"github.com/pgfan/pgfan/errcode"
 	"github.com/pgfan/pgfan/internal/chunk"
 	"github.com/pgfan/pgfan/streams"
 )
@@ -39,7 +42,7 @@ func (s *stream) Chunks(ctx context.Context, args struct {
 	if err := scope.budget.begin(); err != nil {
 		return nil, err
 	}
-	page, err := scope.store.Read(ctx, streams.Cursor{Stream: s.info.Name, StreamID: s.info.ID, After: int64(orZero(args.After))}, limit)
+	page, err := scope.pass.Read(ctx, streams.Cursor{Stream: s.info.Name, StreamID: s.info.ID, After: int64(orZero(args.After))}, limit)
 	if err != nil {
 		return nil, err
 	}
@@ -49,6 +52,23 @@ func (s *stream) Chunks(ctx context.Context, args struct {
 	}
 	scope.budget.spend(size)
 	return &chunkBatch{page}, nil
+}
+
+func (s *stream) Text(ctx context.Context) (string, error) {
+	scope := scopeOf(ctx)
+	var text strings.Builder
+	for page, err := range scope.pass.Pages(ctx, streams.Cursor{Stream: s.info.Name, StreamID: s.info.ID}) {
+		if err = cmp.Or(err, scope.budget.begin()); err != nil {
+			return "", err
+		}
+		if chunk.KindOf(page.Stream.ContentType) == chunk.Binary {
+			return "", errcode.New(errcode.Conflict, "stream %q is %s, not text", s.info.Name, page.Stream.ContentType)
+		}
+		piece := page.Text()
+		text.WriteString(piece)
+		scope.budget.spend(len(piece))
+	}
+	return text.String(), nil
 }
 
 // chunkBatch resolves a ChunkBatch. No method takes a context or arguments, or

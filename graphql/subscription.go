@@ -25,7 +25,7 @@ func (e *executor) subscribe(op *operation) (subscription, error) {
 	case err != nil:
 		return nil, err
 	case r.jobs != nil:
-		return e.followJob(op, r), nil
+		return e.followJob(op, r)
 	}
 	return e.followChunks(op, r)
 }

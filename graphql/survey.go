@@ -124,7 +124,7 @@ func (s *survey) field(field *ast.Field, p place) error {
 			return err
 		}
 		p.parent = definitions().Types[definition.Type.Name()]
-		s.shape.long = s.shape.long || slices.Contains(longTypes, p.parent.Name)
+		s.shape.long = s.shape.long || field.Name == "text" || slices.Contains(longTypes, p.parent.Name)
 	}
 	return s.fragment(field.SelectionSet, field.Directives, p)
 }

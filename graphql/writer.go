@@ -7,20 +7,21 @@ import (
 	"github.com/vektah/gqlparser/v2/ast"
 
 	"github.com/pgfan/pgfan/errcode"
+	"github.com/pgfan/pgfan/internal/gate"
 	"github.com/pgfan/pgfan/streams"
 )
 
 // writeOrder makes mutations submit their writes in the order in which they
 // arrived, without waiting for each other's commits to streams. It belongs to one goroutine.
 type writeOrder struct {
-	pipeline *streams.Pipeline
+	pipeline gate.Pipeline
 	last     <-chan struct{} // closed once the newest mutation has nothing more to submit
 }
 
-func newWriteOrder(store *streams.Store) *writeOrder {
+func newWriteOrder(pass *gate.Pass) *writeOrder {
 	nobody := make(chan struct{})
 	close(nobody)
-	return &writeOrder{pipeline: store.Pipeline(), last: nobody}
+	return &writeOrder{pipeline: pass.Pipeline(), last: nobody}
 }
 
 // join gives a mutation the next place, and then it must be executed. A query gets nil.
@@ -36,7 +37,7 @@ func (o *writeOrder) join(op *operation) *writer {
 
 // writer commits one mutation's writes, one after another.
 type writer struct {
-	pipeline *streams.Pipeline
+	pipeline gate.Pipeline
 	turn     <-chan struct{}
 	pass     func() // gives the turn to the next mutation
 	left     int    // the most writes that are still to come

@@ -16,6 +16,9 @@ import (
 	"github.com/pgfan/pgfan/notifier"
 )
 
+// DefaultStopTimeout fits within the 30 s that orchestrators usually allow.
+const DefaultStopTimeout = 20 * time.Second
+
 // Options are a Queue's timings. The zero value is ready to use.
 type Options struct {
 	// Lease is how long a crashed worker keeps its jobs, and so how long a worker
@@ -80,7 +83,7 @@ func New(pool *pgxpool.Pool, config Config) (*Queue, error) {
 		return nil, err
 	}
 	config.Lease = cmp.Or(config.Lease, 10*time.Second)
-	config.StopTimeout = cmp.Or(config.StopTimeout, 20*time.Second)
+	config.StopTimeout = cmp.Or(config.StopTimeout, DefaultStopTimeout)
 	config.KeepFinished = cmp.Or(config.KeepFinished, 24*time.Hour)
 	config.KeepFailed = cmp.Or(config.KeepFailed, 30*24*time.Hour)
 	config.PollInterval = cmp.Or(config.PollInterval, time.Second)

@@ -184,12 +184,23 @@ begin
         from unnest(names) with ordinality u (name, n) join pgfan._stream_heads h on h.name = u.name;
 end $$;
 
-create function pgfan._list(prefix text, after text, max_streams integer) returns setof pgfan._stream_heads
+create function pgfan._list(prefix text, after text, patterns text[], max_streams integer) returns setof pgfan._stream_heads
 language plpgsql stable as $$
 begin
     return query select * from pgfan._stream_heads h
         where h.status <> 'deleted' and h.name >= prefix and h.name > after and h.name <= prefix || repeat(chr(1114111), 64)
+          and (h.name ~ all (patterns)) is not false
         order by h.name limit max_streams;
+end $$;
+
+-- The stream that was created last, of those with a name or under it that match any of the patterns.
+create function pgfan._newest(stem text, patterns text[]) returns setof pgfan._stream_heads
+language plpgsql stable as $$
+begin
+    return query select * from pgfan._stream_heads where id = (
+        select max(id + 0) from pgfan.streams
+        where name >= stem and name < stem || '0' and (name = stem or starts_with(name, stem || '/'))
+          and status <> 'deleted' and not pgfan._expired(id, expires_at) and (name ~ any (patterns)) is not false);
 end $$;
 
 -- A stream's state and, in the same snapshot, its chunks from the run that
@@ -243,4 +254,4 @@ end $$;
 
 select pgfan._pin_plans(array[
     'pgfan._lock_streams', 'pgfan._load_producers', 'pgfan._insert_runs', 'pgfan._set_expiry', 'pgfan._fork',
-    'pgfan._inspect', 'pgfan._list', 'pgfan._read_page', 'pgfan._tails']::regproc[]);
+    'pgfan._inspect', 'pgfan._list', 'pgfan._newest', 'pgfan._read_page', 'pgfan._tails']::regproc[]);

@@ -29,6 +29,7 @@ type commandLine struct {
 	Streams streamsCommand `cmd:"" help:"List, show and delete streams."`
 	Jobs    jobsCommand    `cmd:"" help:"List, show, enqueue, retry and cancel jobs."`
 	WAL     walCommand     `cmd:"" name:"wal" help:"Inspect or drop the replication slot that routes read."`
+	Token   tokenCommand   `cmd:"" help:"Print a JWT that grants access to some streams."`
 	Migrate migrateCommand `cmd:"" help:"Create or upgrade the schema."`
 	Bench   benchCommand   `cmd:"" help:"Measure pgfan on a database."`
 
@@ -67,6 +68,7 @@ func newParser(line *commandLine) *kong.Kong {
 		kong.Name("pgfan"),
 		kong.Description("Real-time streams and ordered jobs on PostgreSQL alone."),
 		kong.DefaultEnvars("PGFAN"),
+		kong.WithHyphenPrefixedParameters(true), // --priority -1
 		kong.Vars{"version": "pgfan " + version()},
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true}),
 	)

@@ -4,23 +4,18 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"net"
-	"net/http"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/pgfan/pgfan"
 	"github.com/pgfan/pgfan/internal/config"
 	"github.com/pgfan/pgfan/internal/origin"
 	"github.com/pgfan/pgfan/streams"
 )
-
-const httpShutdownGrace = 5 * time.Second
 
 type serveCommand struct {
 	DatabaseFlags
@@ -34,8 +29,11 @@ type serveCommand struct {
 	RetainEnded       config.Duration `placeholder:"AGE" help:"Delete a stream this long after its end, such as 36h or 30d."`
 	RetainIdle        config.Duration `placeholder:"AGE" help:"Delete an open stream this long after its last append."`
 	TrimAfter         config.Duration `placeholder:"AGE" help:"Remove an open stream's chunks once they are this old."`
-	AllowOrigin       []string        `placeholder:"ORIGIN" help:"Web origin that may connect, besides the server's own and loopback. Repeatable."`
-	Insecure          bool            `help:"Listen beyond loopback, although anyone who connects can read and write every stream."`
+	MetricsAddr       string          `placeholder:"ADDR" help:"Also serve /metrics here, without credentials."`
+	MaxConnections    int             `default:"50000" help:"Most open sockets and HTTP requests, together."`
+	MaxInFlightMiB    int64           `name:"max-in-flight-mib" default:"256" help:"Most memory for large requests and messages, in MiB."`
+	AccessFlags
+	TLSFlags
 }
 
 // Validate is called by kong.
@@ -44,13 +42,14 @@ func (c *serveCommand) Validate() error {
 	switch {
 	case err != nil:
 		return fmt.Errorf("--addr %q must be a host and a port, like 127.0.0.1:7480", c.Addr)
-	case !origin.IsLoopback(host) && !c.Insecure:
-		return fmt.Errorf("--addr %s is not a loopback address, and there is no access control; pass --insecure if the network is trusted", c.Addr)
+	case !origin.IsLoopback(host) && c.loopbackOnly():
+		return fmt.Errorf("--addr %s is not a loopback address, and there is no access control: set --jwt-secret, --jwks-url or --api-key, or pass --insecure if the network is trusted", c.Addr)
+	case c.MaxConnections < 1 || c.MaxInFlightMiB < 16 || c.MaxInFlightMiB > 1<<20:
+		return errors.New("--max-connections must be 1 or more, and --max-in-flight-mib 16 or more")
 	case c.NotifyInterval <= 0 || c.PollInterval <= 0 || c.LongPollTimeout <= 0:
 		return errors.New("--notify-interval, --poll-interval and --long-poll-timeout must be more than 0")
 	}
-	_, err = origin.NewPolicy(c.AllowOrigin)
-	return errors.Join(err, c.SchemaFlag.Validate())
+	return errors.Join(c.AccessFlags.validate(), c.TLSFlags.validate(), c.SchemaFlag.Validate())
 }
 
 func (c *serveCommand) Run(ctx context.Context) (err error) {
@@ -63,11 +62,11 @@ func (c *serveCommand) Run(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", c.Addr)
+	web, err := c.listen(ctx)
 	if err != nil {
-		return fmt.Errorf("%w; choose another address with --addr", err)
+		return err
 	}
-	defer listener.Close()
+	defer web.close()
 
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -104,7 +103,7 @@ func (c *serveCommand) Run(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	return c.serve(ctx, host, listener)
+	return web.serve(ctx, host, settings.Metrics)
 }
 
 func (c *serveCommand) loadFile() (*config.File, error) {
@@ -123,16 +122,19 @@ func (c *serveCommand) loadFile() (*config.File, error) {
 
 func (c *serveCommand) hostConfig(file *config.File) (pgfan.Config, error) {
 	settings := pgfan.Config{
-		Schema:          c.Schema,
-		NotifyInterval:  c.NotifyInterval,
-		PollInterval:    c.PollInterval,
-		LongPollTimeout: c.LongPollTimeout,
-		Retention:       streams.Retention{Ended: time.Duration(c.RetainEnded), Idle: time.Duration(c.RetainIdle), TrimAfter: time.Duration(c.TrimAfter)},
-		Jobs:            file.Jobs,
-		Routes:          file.Routes,
-		ReadWAL:         c.ReadWAL,
-		AllowOrigins:    c.AllowOrigin,
-		Metrics:         prometheus.NewRegistry(),
+		Schema:           c.Schema,
+		NotifyInterval:   c.NotifyInterval,
+		PollInterval:     c.PollInterval,
+		LongPollTimeout:  c.LongPollTimeout,
+		Retention:        streams.Retention{Ended: time.Duration(c.RetainEnded), Idle: time.Duration(c.RetainIdle), TrimAfter: time.Duration(c.TrimAfter)},
+		Jobs:             file.Jobs,
+		Routes:           file.Routes,
+		OnEnd:            file.OnEnd,
+		MaxConnections:   c.MaxConnections,
+		MaxBytesInFlight: c.MaxInFlightMiB << 20,
+		ReadWAL:          c.ReadWAL,
+		AllowOrigins:     c.AllowOrigin,
+		Metrics:          prometheus.NewRegistry(),
 	}
 	settings.Metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	if c.ListenDatabaseURL != "" {
@@ -142,53 +144,8 @@ func (c *serveCommand) hostConfig(file *config.File) (pgfan.Config, error) {
 		}
 		settings.ListenConfig = direct.ConnConfig
 	}
-	return settings, nil
-}
-
-// serve answers requests from when the schema is ready until the host has stopped.
-func (c *serveCommand) serve(ctx context.Context, host *pgfan.Host, listener net.Listener) error {
-	routes := host.Handler()
-	// A ServeMux here would redirect a request for the stream a//b to a/b.
-	mux := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.URL.Path == "/" {
-			serveIndex(w, r)
-			return
-		}
-		routes.ServeHTTP(w, r)
-	})
-	server := &http.Server{
-		Handler:           mux,
-		ReadHeaderTimeout: 10 * time.Second,
-		IdleTimeout:       2 * time.Minute,
-		ErrorLog:          slog.NewLogLogger(slog.Default().Handler(), slog.LevelWarn),
-	}
-	if !c.Insecure {
-		server.Handler = origin.LoopbackOnly(mux)
-	}
-
-	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error {
-		err := host.Run(ctx)
-		grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), httpShutdownGrace)
-		defer cancel()
-		if server.Shutdown(grace) != nil {
-			return errors.Join(err, server.Close())
-		}
-		return err
-	})
-	group.Go(func() error {
-		if err := host.WaitReady(ctx); err != nil {
-			return nil //nolint:nilerr // Run reports it
-		}
-		slog.Info("listening", "url", "http://"+listener.Addr().String())
-		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
-			return err
-		}
-		return nil
-	})
-	return group.Wait()
-}
-
-func serveIndex(w http.ResponseWriter, _ *http.Request) {
-	_, _ = io.WriteString(w, "pgfan is running.\n\n/v1/ws?stream=NAME  WebSocket\n/v1/stream/NAME     HTTP\n/graphql\n/healthz\n/readyz\n/metrics\n")
+	var err error
+	settings.Authorizer, err = c.authorizer()
+	c.warnOfWeakSecrets()
+	return settings, err
 }

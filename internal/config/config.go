@@ -12,20 +12,16 @@ import (
 	"github.com/pgfan/pgfan/jobs"
 	"github.com/pgfan/pgfan/jobs/enqueuer"
 	"github.com/pgfan/pgfan/jobs/webhook"
+	"github.com/pgfan/pgfan/streams"
 )
 
 // File is a valid config file. The zero value is an empty one.
 type File struct {
 	Handlers []jobs.Handler
 	Routes   []enqueuer.Route
-	OnEnd    []OnEnd
-	Jobs     jobs.Options
-}
-
-// OnEnd is a job to enqueue when a stream ends.
-type OnEnd struct {
-	Streams string // a glob
-	Job     string // a kind
+	// OnEnd is nil unless the file has the key, even if only as on_end = [].
+	OnEnd []streams.EndRule
+	Jobs  jobs.Options
 }
 
 // Load reads a file, and fills in its variables from the environment.
@@ -39,6 +35,9 @@ func Load(path string) (*File, error) {
 	if root := d.parse(); root != nil {
 		root.each("handler", f.addHandler)
 		root.each("route", f.addRoute)
+		if root.values["on_end"] != nil {
+			f.OnEnd = []streams.EndRule{}
+		}
 		root.each("on_end", f.addOnEnd)
 		root.within("jobs", f.setJobs)
 		root.complete()
@@ -98,8 +97,9 @@ func (f *File) addRoute(t *table) {
 }
 
 func (f *File) addOnEnd(t *table) {
-	rule := OnEnd{Streams: t.text("streams"), Job: t.kind("job")}
+	rule := streams.EndRule{Streams: t.text("streams"), Job: t.kind("job")}
 	if t.complete("streams", "job") {
+		t.check(rule.Validate())
 		t.refuseRepeat(slices.Index(f.OnEnd, rule))
 	}
 	f.OnEnd = append(f.OnEnd, rule)

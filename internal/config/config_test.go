@@ -18,6 +18,7 @@ import (
 
 	"github.com/pgfan/pgfan/jobs"
 	"github.com/pgfan/pgfan/jobs/enqueuer"
+	"github.com/pgfan/pgfan/streams"
 )
 
 const secret = "whsec_aHVudGVyMg=="
@@ -53,7 +54,7 @@ func TestEveryKeyHoweverItIsSaved(t *testing.T) {
 			{Table: "public.domain_event", Job: "project_order", Key: "{entity_id}", Priority: -1, Stream: "orders/{entity_id}"},
 			{Table: "public.domain_event", Job: "send_mail"},
 		},
-		OnEnd: []OnEnd{{Streams: "chat/**", Job: "save_message"}},
+		OnEnd: []streams.EndRule{{Streams: "chat/**", Job: "save_message"}},
 		Jobs:  jobs.Options{Lease: 2 * time.Second, StopTimeout: time.Minute, KeepFinished: 36 * time.Hour, KeepFailed: 7 * 24 * time.Hour},
 	}
 	for name, saved := range map[string]string{

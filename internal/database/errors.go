@@ -13,7 +13,7 @@ import (
 // SQLSTATEs that pgfan acts on.
 const (
 	LockNotAvailable  = "55P03"
-	undefinedSchema   = "3F000"
+	UndefinedSchema   = "3F000"
 	undefinedFunction = "42883"
 	undefinedTable    = "42P01"
 )
@@ -29,7 +29,7 @@ var raised = map[string]errcode.Code{
 func Unavailable(err error, retry errcode.Retry) *errcode.Error {
 	cause := "the database can't be reached"
 	switch state := State(err); {
-	case state == undefinedSchema || state == undefinedFunction || state == undefinedTable:
+	case state == UndefinedSchema || state == undefinedFunction || state == undefinedTable:
 		cause = "pgfan's schema is missing from the database or out of date"
 	case state == LockNotAvailable:
 		cause = "another transaction held a lock for too long"

@@ -45,6 +45,8 @@ func (g Glob) Regexp() string {
 	return "^" + body + "$"
 }
 
+func (g Glob) String() string { return g.text }
+
 // Prefix is what every name that matches starts with.
 func (g Glob) Prefix() string { return g.prefix }
 

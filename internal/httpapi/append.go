@@ -6,16 +6,15 @@ import (
 	"strconv"
 
 	"github.com/pgfan/pgfan/errcode"
-	"github.com/pgfan/pgfan/internal/httpio"
 	"github.com/pgfan/pgfan/streams"
 )
 
-func (s *Server) append(w http.ResponseWriter, r *http.Request, name string) error {
-	write, err := parseAppend(w, r, name)
+func (c *call) append(w http.ResponseWriter, r *http.Request, name string) error {
+	write, err := c.parseAppend(w, r, name)
 	if err != nil {
 		return err
 	}
-	ack, err := s.Store.Write(r.Context(), write)
+	ack, err := c.pass.Write(r.Context(), write)
 	if refusal, ok := errors.AsType[*streams.Refusal](err); ok {
 		closesOnly := len(write.Chunks) == 0 && r.Header.Get("Pgfan-Status") == ""
 		if !closesOnly || !errors.Is(err, errcode.Closed) {
@@ -46,11 +45,11 @@ func (s *Server) append(w http.ResponseWriter, r *http.Request, name string) err
 	return nil
 }
 
-func parseAppend(w http.ResponseWriter, r *http.Request, name string) (streams.Write, error) {
+func (c *call) parseAppend(w http.ResponseWriter, r *http.Request, name string) (streams.Write, error) {
 	h := headers{Header: r.Header}
 	write := streams.Write{Stream: name, Mode: streams.MustExist, Producer: h.producer(), WriterSeq: h.Get("Stream-Seq")}
 	write.End, write.Reason = h.ending()
-	body, err := httpio.ReadBody(w, r, streams.MaxWriteBytes)
+	body, err := c.pass.ReadBody(w, streams.MaxWriteBytes)
 	if err != nil {
 		return write, err
 	}

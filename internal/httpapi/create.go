@@ -9,14 +9,13 @@ import (
 	"strings"
 
 	"github.com/pgfan/pgfan/errcode"
-	"github.com/pgfan/pgfan/internal/httpio"
 	"github.com/pgfan/pgfan/streams"
 )
 
 const defaultContentType = "application/octet-stream"
 
-func (s *Server) create(w http.ResponseWriter, r *http.Request, name string) error {
-	body, err := httpio.ReadBody(w, r, streams.MaxWriteBytes)
+func (c *call) create(w http.ResponseWriter, r *http.Request, name string) error {
+	body, err := c.pass.ReadBody(w, streams.MaxWriteBytes)
 	if err != nil {
 		return err
 	}
@@ -31,11 +30,11 @@ func (s *Server) create(w http.ResponseWriter, r *http.Request, name string) err
 
 	var ack streams.Ack
 	if source != "" {
-		ack, err = s.fork(r.Context(), source, at, subOffset, write, body)
+		ack, err = c.fork(r.Context(), source, at, subOffset, write, body)
 	} else {
 		write.ContentType = cmp.Or(write.ContentType, defaultContentType)
 		if write.Chunks, err = splitBody(write.ContentType, body); err == nil {
-			ack, err = s.Store.Write(r.Context(), write)
+			ack, err = c.pass.Write(r.Context(), write)
 		}
 	}
 	if refusal, ok := errors.AsType[*streams.Refusal](err); ok {
@@ -75,8 +74,8 @@ func (h *headers) forkPoint() (source string, at offset, subOffset int64) {
 	return source, at, h.whole("Stream-Fork-Sub-Offset")
 }
 
-func (s *Server) fork(ctx context.Context, name string, at offset, subOffset int64, write streams.Write, body []byte) (streams.Ack, error) {
-	source, err := s.Store.Stat(ctx, name)
+func (c *call) fork(ctx context.Context, name string, at offset, subOffset int64, write streams.Write, body []byte) (streams.Ack, error) {
+	source, err := c.pass.Stat(ctx, name)
 	if err != nil {
 		return streams.Ack{}, err
 	}
@@ -87,7 +86,7 @@ func (s *Server) fork(ctx context.Context, name string, at offset, subOffset int
 	if write.Chunks, err = splitBody(source.ContentType, body); err != nil {
 		return streams.Ack{}, err
 	}
-	return s.Store.Fork(ctx, from, write)
+	return c.pass.Fork(ctx, from, write)
 }
 
 // location is the stream's URL as the client knows it.

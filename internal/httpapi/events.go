@@ -28,8 +28,8 @@ type control struct {
 
 // sendEvents just ends the reply on a failure. The client reconnects, and is
 // then told the cause with a status, if there still is one.
-func (s *Server) sendEvents(w http.ResponseWriter, r *http.Request, rd reading) error {
-	subscription, err := s.Hub.Subscribe(r.Context(), rd.from)
+func (c *call) sendEvents(w http.ResponseWriter, r *http.Request, rd reading) error {
+	subscription, err := c.pass.Subscribe(r.Context(), rd.from)
 	if err != nil {
 		return err
 	}
@@ -38,7 +38,7 @@ func (s *Server) sendEvents(w http.ResponseWriter, r *http.Request, rd reading) 
 		w.Header().Set("Stream-SSE-Data-Encoding", "base64")
 	}
 	describeEnding(w.Header(), rd.info)
-	events := httpio.StartEvents(w, s.HeartbeatInterval)
+	events := httpio.StartEvents(w, c.HeartbeatInterval)
 	defer events.Close()
 
 	cursor := nextCursor(rd.cursor)

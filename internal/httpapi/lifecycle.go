@@ -11,18 +11,18 @@ import (
 	"github.com/pgfan/pgfan/streams"
 )
 
-func (s *Server) cancel(w http.ResponseWriter, r *http.Request, name string) error {
+func (c *call) cancel(w http.ResponseWriter, r *http.Request, name string) error {
 	h := headers{Header: r.Header}
-	return s.change(w, r, streams.Cancelling(name, h.reason()))
+	return c.change(w, r, streams.Cancelling(name, h.reason()))
 }
 
-func (s *Server) renew(w http.ResponseWriter, r *http.Request, name string) error {
-	return s.change(w, r, streams.Write{Stream: name, Mode: streams.Renew})
+func (c *call) renew(w http.ResponseWriter, r *http.Request, name string) error {
+	return c.change(w, r, streams.Write{Stream: name, Mode: streams.Renew})
 }
 
 // change says how the stream stands, also when it refuses because it has ended.
-func (s *Server) change(w http.ResponseWriter, r *http.Request, write streams.Write) error {
-	ack, err := s.Store.Write(r.Context(), write)
+func (c *call) change(w http.ResponseWriter, r *http.Request, write streams.Write) error {
+	ack, err := c.pass.Write(r.Context(), write)
 	if refusal, ok := errors.AsType[*streams.Refusal](err); ok {
 		describeTail(w.Header(), refusal.Stream)
 	}
@@ -35,7 +35,7 @@ func (s *Server) change(w http.ResponseWriter, r *http.Request, write streams.Wr
 }
 
 // sendText replies with all that a stream held when it was asked, a page at a time.
-func (s *Server) sendText(w http.ResponseWriter, r *http.Request, name string) error {
+func (c *call) sendText(w http.ResponseWriter, r *http.Request, name string) error {
 	from := streams.Cursor{Stream: name}
 	if id := r.URL.Query().Get("streamId"); id != "" {
 		var err error
@@ -44,7 +44,7 @@ func (s *Server) sendText(w http.ResponseWriter, r *http.Request, name string) e
 		}
 	}
 	begun := false
-	for page, err := range s.Store.Pages(r.Context(), from) {
+	for page, err := range c.pass.Pages(r.Context(), from) {
 		switch {
 		case err != nil && !begun:
 			return err

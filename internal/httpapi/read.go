@@ -23,18 +23,18 @@ type reading struct {
 	cursor string // the protocol's, as the client sent it
 }
 
-func (s *Server) read(w http.ResponseWriter, r *http.Request, name string) error {
+func (c *call) read(w http.ResponseWriter, r *http.Request, name string) error {
 	query, err := url.ParseQuery(r.URL.RawQuery)
 	if err != nil {
 		return errcode.New(errcode.Invalid, "the query string is malformed (%v)", err)
 	}
-	serve := s.catchUp
+	serve := c.catchUp
 	switch live := query.Get("live"); live {
 	case "":
 	case "long-poll":
-		serve = s.longPoll
+		serve = c.longPoll
 	case "sse":
-		serve = s.sendEvents
+		serve = c.sendEvents
 	default:
 		return errcode.New(errcode.Invalid, "live must be long-poll or sse, not %.32q", live)
 	}
@@ -44,7 +44,7 @@ func (s *Server) read(w http.ResponseWriter, r *http.Request, name string) error
 	}
 
 	rd := reading{now: at.now, cursor: query.Get("cursor")}
-	if rd.info, err = s.Store.Stat(r.Context(), name); err != nil {
+	if rd.info, err = c.pass.Stat(r.Context(), name); err != nil {
 		return err
 	}
 	if rd.from, err = at.in(rd.info); err != nil {
@@ -69,8 +69,8 @@ func requestedOffset(r *http.Request, query url.Values) (offset, error) {
 	return offset{}, nil
 }
 
-func (s *Server) catchUp(w http.ResponseWriter, r *http.Request, rd reading) error {
-	page, err := s.Store.Read(r.Context(), rd.from, 0)
+func (c *call) catchUp(w http.ResponseWriter, r *http.Request, rd reading) error {
+	page, err := c.pass.Read(r.Context(), rd.from, 0)
 	if err != nil {
 		return err
 	}
@@ -81,8 +81,8 @@ func (s *Server) catchUp(w http.ResponseWriter, r *http.Request, rd reading) err
 	return nil
 }
 
-func (s *Server) longPoll(w http.ResponseWriter, r *http.Request, rd reading) error {
-	page, err := s.awaitPage(r.Context(), rd)
+func (c *call) longPoll(w http.ResponseWriter, r *http.Request, rd reading) error {
+	page, err := c.awaitPage(r.Context(), rd)
 	if err != nil {
 		return err
 	}
@@ -99,13 +99,13 @@ func (s *Server) longPoll(w http.ResponseWriter, r *http.Request, rd reading) er
 }
 
 // awaitPage returns a page without chunks if none comes in time.
-func (s *Server) awaitPage(ctx context.Context, rd reading) (*streams.Page, error) {
+func (c *call) awaitPage(ctx context.Context, rd reading) (*streams.Page, error) {
 	if rd.from.After < rd.info.Seq || rd.info.Ended() {
-		return s.Store.Read(ctx, rd.from, 0)
+		return c.pass.Read(ctx, rd.from, 0)
 	}
-	wait, cancel := context.WithTimeout(ctx, s.LongPollTimeout)
+	wait, cancel := context.WithTimeout(ctx, c.LongPollTimeout)
 	defer cancel()
-	subscription, err := s.Hub.Subscribe(wait, rd.from)
+	subscription, err := c.pass.Subscribe(wait, rd.from)
 	if err == nil {
 		defer subscription.Close()
 		batch, nextErr := subscription.Next(wait)
@@ -113,7 +113,7 @@ func (s *Server) awaitPage(ctx context.Context, rd reading) (*streams.Page, erro
 			return &batch.Page, nil
 		}
 	}
-	if errors.Is(err, context.DeadlineExceeded) {
+	if errors.Is(err, context.DeadlineExceeded) || errors.Is(err, errcode.Unauthenticated) { // the token expired meanwhile
 		return &streams.Page{Stream: rd.info, Seq: rd.from.After}, nil
 	}
 	return nil, err

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/pgfan/pgfan/errcode"
-	"github.com/pgfan/pgfan/fanout"
+	"github.com/pgfan/pgfan/internal/gate"
 	"github.com/pgfan/pgfan/internal/httpio"
 	"github.com/pgfan/pgfan/streams"
 )
@@ -22,23 +22,28 @@ const Prefix = "/v1/stream/"
 
 // Server is the handler for every path under /v1/ but the socket's. The caller checks origins.
 type Server struct {
-	Store             *streams.Store
-	Hub               *fanout.Hub
+	Gate              *gate.Gate
 	LongPollTimeout   time.Duration
 	HeartbeatInterval time.Duration
 }
 
-type handler func(s *Server, w http.ResponseWriter, r *http.Request, name string) error
+// call is one request that has been admitted.
+type call struct {
+	*Server
+	pass *gate.Pass
+}
+
+type handler func(c *call, w http.ResponseWriter, r *http.Request, name string) error
 
 // routes has a handler for each route and method.
 var routes = map[string]map[string]handler{
 	"stream": {
-		http.MethodGet: (*Server).read, http.MethodHead: (*Server).head, http.MethodPut: (*Server).create,
-		http.MethodPost: (*Server).append, http.MethodDelete: (*Server).delete,
+		http.MethodGet: (*call).read, http.MethodHead: (*call).head, http.MethodPut: (*call).create,
+		http.MethodPost: (*call).append, http.MethodDelete: (*call).delete,
 	},
-	"cancel": {http.MethodPost: (*Server).cancel},
-	"renew":  {http.MethodPost: (*Server).renew},
-	"text":   {http.MethodGet: (*Server).sendText},
+	"cancel": {http.MethodPost: (*call).cancel},
+	"renew":  {http.MethodPost: (*call).renew},
+	"text":   {http.MethodGet: (*call).sendText},
 }
 
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -57,7 +62,11 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Allow", allowed+", OPTIONS")
 		err = statusError{errcode.New(errcode.Invalid, "this route takes %s", allowed), http.StatusMethodNotAllowed}
 	default:
-		err = handle(s, w, r, name)
+		var pass *gate.Pass
+		if pass, err = s.Gate.Enter(r); err == nil {
+			defer pass.Leave()
+			err = handle(&call{s, pass}, w, r, name)
+		}
 	}
 	if err != nil {
 		fail(w, err)
@@ -101,19 +110,15 @@ func withStatus(err error, code errcode.Code, status int) error {
 }
 
 func fail(w http.ResponseWriter, err error) {
-	failure, status := errcode.From(err), httpio.Status(err)
+	status := httpio.Status(err)
 	if special, ok := errors.AsType[statusError](err); ok {
 		status = special.status
 	}
-	w.Header().Set("Pgfan-Error", string(failure.Code)) // a reply to HEAD has no body
-	if failure.Retry == errcode.RetrySafe {
-		w.Header().Set("Retry-After", "1")
-	}
-	http.Error(w, failure.Error(), status)
+	httpio.FailWith(w, status, err)
 }
 
-func (s *Server) head(w http.ResponseWriter, r *http.Request, name string) error {
-	info, err := s.Store.Stat(r.Context(), name)
+func (c *call) head(w http.ResponseWriter, r *http.Request, name string) error {
+	info, err := c.pass.Stat(r.Context(), name)
 	if err != nil {
 		return err
 	}
@@ -123,8 +128,8 @@ func (s *Server) head(w http.ResponseWriter, r *http.Request, name string) error
 	return nil
 }
 
-func (s *Server) delete(w http.ResponseWriter, r *http.Request, name string) error {
-	if err := s.Store.Delete(r.Context(), name); err != nil {
+func (c *call) delete(w http.ResponseWriter, r *http.Request, name string) error {
+	if err := c.pass.Delete(r.Context(), name); err != nil {
 		return err
 	}
 	w.WriteHeader(http.StatusNoContent)

@@ -10,10 +10,12 @@ import (
 	"time"
 
 	"github.com/pgfan/pgfan/errcode"
+	"github.com/pgfan/pgfan/internal/inflight"
 )
 
 const (
 	bodyTimeout = time.Minute
+	skipTimeout = time.Second
 	// A reply fails once the peer has taken less than writeSize in stallTimeout.
 	stallTimeout = 2 * time.Minute
 	writeSize    = 64 << 10
@@ -36,25 +38,61 @@ var statuses = map[errcode.Code]int{
 // Status returns the HTTP status of an error.
 func Status(err error) int { return statuses[errcode.From(err).Code] }
 
-// ReadBody returns a request's whole body, of at most limit bytes.
-func ReadBody(w http.ResponseWriter, r *http.Request, limit int64) ([]byte, error) {
+// Fail answers with an error's status and message.
+func Fail(w http.ResponseWriter, err error) { FailWith(w, Status(err), err) }
+
+// FailWith is Fail with another status.
+func FailWith(w http.ResponseWriter, status int, err error) {
+	Describe(w.Header(), err)
+	http.Error(w, errcode.From(err).Error(), status)
+}
+
+// Describe sets the headers that go with an error.
+func Describe(h http.Header, err error) {
+	failure := errcode.From(err)
+	h.Set("Cache-Control", "no-store")
+	h.Set("Pgfan-Error", string(failure.Code)) // a reply to HEAD has no body
+	if failure.Retry == errcode.RetrySafe {
+		h.Set("Retry-After", "1")
+	} else if failure.Code == errcode.Unauthenticated {
+		h.Set("WWW-Authenticate", "Bearer")
+	}
+}
+
+// CheckEncoding refuses a compressed body, which would be stored as it came.
+func CheckEncoding(r *http.Request) error {
 	if encoding := r.Header.Get("Content-Encoding"); encoding != "" && !strings.EqualFold(encoding, "identity") {
-		return nil, errcode.New(errcode.Invalid, "Content-Encoding %.32q is not decoded; send the body uncompressed", encoding)
+		return errcode.New(errcode.Invalid, "Content-Encoding %.32q is not decoded; send the body uncompressed", encoding)
+	}
+	return nil
+}
+
+// ReadBody returns a request's whole body, of at most limit bytes, and its part of the budget.
+func ReadBody(w http.ResponseWriter, r *http.Request, limit int64, budget *inflight.Budget) (body []byte, hold inflight.Hold, err error) {
+	if err := CheckEncoding(r); err != nil {
+		return nil, hold, err
 	}
 	// Not every ResponseWriter has deadlines; then its server's own apply.
 	control := http.NewResponseController(w)
 	_ = control.SetReadDeadline(time.Now().Add(bodyTimeout))
-	body, err := io.ReadAll(io.LimitReader(r.Body, limit+1))
-	if err == nil && int64(len(body)) > limit {
-		// A client that is still sending would see a reset instead of the reply.
-		_, _ = io.CopyN(io.Discard, r.Body, 4*limit)
-		return nil, errcode.New(errcode.TooLarge, "the body is over the limit of %d bytes", limit)
+	if err = inflight.ErrTooLarge; r.ContentLength <= limit {
+		body, hold, err = budget.Read(r.Body, limit, nil)
 	}
-	if err != nil {
-		return nil, errcode.New(errcode.Invalid, "the body was cut short, or took more than %v", bodyTimeout)
+	switch {
+	case err == nil:
+		_ = control.SetReadDeadline(time.Time{}) // if it passed, it would cancel the request's context
+		return body, hold, nil
+	case errors.Is(err, inflight.ErrTooLarge):
+		err = errcode.New(errcode.TooLarge, "the body is over the limit of %d bytes", limit)
+	case !errors.Is(err, errcode.Overloaded):
+		return nil, hold, errcode.New(errcode.Invalid, "the body was cut short, or took more than the limit of %v", bodyTimeout)
 	}
-	_ = control.SetReadDeadline(time.Time{}) // if it passed, it would cancel the request's context
-	return body, nil
+	// A client that is still sending would see a reset instead of the reply.
+	if r.Header.Get("Expect") == "" || len(body) > 0 {
+		_ = control.SetReadDeadline(time.Now().Add(skipTimeout))
+		_, _ = io.CopyN(io.Discard, r.Body, 5*limit)
+	}
+	return nil, hold, err
 }
 
 // Write sends part of a reply, for as long as the peer keeps accepting it.

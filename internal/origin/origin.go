@@ -10,8 +10,12 @@ import (
 	"strings"
 )
 
-// Policy allows the server's own origin, pages served from loopback, and a list.
-type Policy struct{ listed []string }
+// Policy allows the server's own origin and a list.
+type Policy struct {
+	listed []string
+	// Loopback also allows pages served from this machine, as a developer's are.
+	Loopback bool
+}
 
 // NewPolicy takes origins such as https://app.example.com, "null" for pages
 // opened from a file, or "*" for all.
@@ -49,7 +53,7 @@ func (p Policy) Allows(r *http.Request) bool {
 		return slices.Contains(p.listed, "null")
 	}
 	u, err := url.Parse(origin)
-	return err == nil && (strings.EqualFold(u.Host, r.Host) || IsLoopback(u.Hostname()) || slices.Contains(p.listed, canonical(u)))
+	return err == nil && (strings.EqualFold(u.Host, r.Host) || p.Loopback && IsLoopback(u.Hostname()) || slices.Contains(p.listed, canonical(u)))
 }
 
 // IsLoopback reports whether host can only mean this machine.
@@ -63,7 +67,7 @@ func IsLoopback(host string) bool {
 func LoopbackOnly(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if !IsLoopback((&url.URL{Host: r.Host}).Hostname()) {
-			http.Error(w, fmt.Sprintf("forbidden: host %q is not loopback; behind a proxy, pass --insecure", r.Host), http.StatusForbidden)
+			http.Error(w, fmt.Sprintf("forbidden: host %q is not loopback; behind a proxy, set credentials or pass --insecure", r.Host), http.StatusForbidden)
 			return
 		}
 		next.ServeHTTP(w, r)

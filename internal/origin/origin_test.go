@@ -29,6 +29,7 @@ func TestPolicy(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
+		policy.Loopback = true
 		r := httptest.NewRequest(http.MethodGet, "https://pgfan.test/v1/ws", nil)
 		r.Header.Set("Origin", test.origin)
 		if got := policy.Allows(r); got != test.want {

@@ -15,6 +15,7 @@ const maxTTLSeconds = int64(streams.MaxTTL / time.Second)
 // fieldsOf lists what each op takes besides "op" and "id". Anything else is
 // refused: ignoring a misspelt "after" or "producer" would do quiet harm.
 var fieldsOf = map[string][]string{
+	"auth":        {"token"},
 	"subscribe":   {"stream", "after", "streamId", "encoding"},
 	"unsubscribe": {"stream"},
 	"append":      {"stream", "chunks", "contentType", "streamId", "producer", "encoding"},
@@ -31,6 +32,14 @@ var fieldsOf = map[string][]string{
 func (s *session) handle(ctx context.Context, r *request, a answer) error {
 	w := streams.Write{Stream: r.stream, StreamID: r.streamID, ContentType: r.contentType, Producer: r.producer}
 	switch r.op {
+	case "auth":
+		err := s.socket.Pass.Authenticate(ctx, r.token)
+		if err == nil {
+			a.send(okMessage(a.id))
+			s.subscribeFromQuery()
+			s.wakeAll() // for those that the new token doesn't allow
+		}
+		return err
 	case "subscribe":
 		err := s.subscribe(r, true)
 		if err == nil {
@@ -59,15 +68,15 @@ func (s *session) handle(ctx context.Context, r *request, a answer) error {
 		w = streams.Cancelling(r.stream, r.reason)
 		w.StreamID = r.streamID
 		// A Stop must hold even if an append ahead of it fails.
-		return s.server.Store.Pipeline().Submit(ctx, w, a.acknowledge)
+		return s.socket.Pass.Pipeline().Submit(ctx, w, a.acknowledge)
 	case "delete":
 		return s.pipeline.Delete(ctx, r.stream, a.acknowledgeEnd)
 	case "stat":
-		s.query(a, "info", func() (any, error) { return s.server.Store.Stat(ctx, w.Stream) })
+		s.ask(a, "info", func() (any, error) { return s.socket.Pass.Stat(ctx, w.Stream) })
 		return nil
 	case "list":
 		options := streams.ListOptions{Prefix: r.prefix, After: r.afterStream, Limit: int(min(r.limit, streams.MaxListStreams))}
-		s.query(a, "streams", func() (any, error) { return s.server.Store.List(ctx, options) })
+		s.ask(a, "streams", func() (any, error) { return s.socket.Pass.List(ctx, options) })
 		return nil
 	}
 	return s.pipeline.Submit(ctx, w, a.acknowledgeWrite)
@@ -93,8 +102,8 @@ func (a answer) acknowledge(ack streams.Ack, err error) {
 	}
 }
 
-// query answers with a read's result, without holding up the socket.
-func (s *session) query(a answer, field string, read func() (any, error)) {
+// ask answers with a read's result, without holding up the socket.
+func (s *session) ask(a answer, field string, read func() (any, error)) {
 	s.queries.Go(func() {
 		result, err := read()
 		var message []byte

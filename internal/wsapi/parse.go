@@ -23,7 +23,7 @@ const maxIDBytes = 256
 // request is any op's fields.
 type request struct {
 	op, stream, contentType  string
-	status, reason           string
+	status, reason, token    string
 	prefix, afterStream      string
 	after, streamID, limit   int64
 	ttlSeconds, leaseSeconds int64
@@ -155,6 +155,8 @@ func (r *request) set(name string, value jsontext.Value) (err error) {
 		r.status, err = parseString(value)
 	case "reason":
 		r.reason, err = parseString(value)
+	case "token":
+		r.token, err = parseString(value)
 	case "prefix":
 		r.prefix, err = parseString(value)
 	case "afterStream":

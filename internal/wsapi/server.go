@@ -8,22 +8,16 @@ import (
 	"context"
 	"net/http"
 
-	"github.com/pgfan/pgfan/fanout"
-	"github.com/pgfan/pgfan/internal/wsconn"
-	"github.com/pgfan/pgfan/streams"
+	"github.com/pgfan/pgfan/internal/sockets"
 )
 
 const maxSubscriptions = 10_000
 
 // Server is the handler. The caller checks origins.
-type Server struct {
-	Store   *streams.Store
-	Hub     *fanout.Hub
-	Sockets *wsconn.Group
-}
+type Server struct{ Sockets *sockets.Group }
 
-func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	s.Sockets.Serve(w, r, "", func(ctx context.Context, socket *wsconn.Socket) {
-		newSession(s, socket).run(ctx, r.URL.Query())
+func (s Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	s.Sockets.Serve(w, r, "", func(ctx context.Context, socket *sockets.Conn) {
+		newSession(socket).run(ctx, r.URL.Query())
 	})
 }

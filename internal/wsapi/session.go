@@ -7,13 +7,12 @@ import (
 	"sync"
 	"time"
 
-	"github.com/coder/websocket"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/pgfan/pgfan/errcode"
+	"github.com/pgfan/pgfan/internal/gate"
+	"github.com/pgfan/pgfan/internal/sockets"
 	"github.com/pgfan/pgfan/internal/wake"
-	"github.com/pgfan/pgfan/internal/wsconn"
-	"github.com/pgfan/pgfan/streams"
 )
 
 // A request holds credit until its reply is sent. A socket that has none left
@@ -29,13 +28,14 @@ const turnLength = 2 * time.Millisecond
 
 // session is one socket.
 type session struct {
-	server   *Server
-	socket   *wsconn.Socket
-	pipeline *streams.Pipeline
-	credit   *semaphore.Weighted
-	due      wake.Signal
-	parser   parser
-	queries  sync.WaitGroup
+	socket   *sockets.Conn
+	pipeline gate.Pipeline
+	// query is the subscription in the URL, until there are credentials for it.
+	query   url.Values
+	credit  *semaphore.Weighted
+	due     wake.Signal
+	parser  parser
+	queries sync.WaitGroup
 
 	// mu is taken inside the hub's locks, so only its OnEnd is called under it.
 	mu            sync.Mutex
@@ -52,11 +52,10 @@ type reply struct {
 	credit  int64
 }
 
-func newSession(server *Server, socket *wsconn.Socket) *session {
+func newSession(socket *sockets.Conn) *session {
 	return &session{
-		server:        server,
 		socket:        socket,
-		pipeline:      server.Store.Pipeline(),
+		pipeline:      socket.Pass.Pipeline(),
 		credit:        semaphore.NewWeighted(socketCredit),
 		due:           wake.NewSignal(),
 		subscriptions: map[string]*subscription{},
@@ -66,7 +65,7 @@ func newSession(server *Server, socket *wsconn.Socket) *session {
 func (s *session) run(ctx context.Context, query url.Values) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	defer context.AfterFunc(s.server.Sockets.Stopping(), s.due.Raise)()
+	defer context.AfterFunc(s.socket.Closing, s.due.Raise)()
 
 	var writer sync.WaitGroup
 	writer.Go(func() {
@@ -74,9 +73,8 @@ func (s *session) run(ctx context.Context, query url.Values) {
 		defer s.socket.Abort()
 		s.writeLoop(ctx)
 	})
-	if query.Has("stream") {
-		s.subscribeFromQuery(query)
-	}
+	s.query = query
+	s.subscribeFromQuery()
 	s.readLoop(ctx)
 	cancel()
 	s.socket.Abort()
@@ -96,13 +94,13 @@ func (s *session) run(ctx context.Context, query url.Values) {
 func (s *session) readLoop(ctx context.Context) {
 	for {
 		message, err := s.socket.Read()
-		oversize := errors.Is(err, wsconn.ErrTooLarge)
-		if err != nil && !oversize {
+		skipped, _ := errors.AsType[*errcode.Error](err)
+		if err != nil && skipped == nil {
 			return
 		}
 		r, err := s.parser.parse(message)
-		if oversize {
-			err = errcode.New(errcode.TooLarge, "the message is over the limit of %d bytes", wsconn.MaxMessageBytes)
+		if skipped != nil {
+			err = skipped
 		}
 
 		credit := max(int64(len(message)), requestCredit)
@@ -114,8 +112,8 @@ func (s *session) readLoop(ctx context.Context) {
 		}
 		answer := s.expect(r.id, credit)
 		answer.stream = r.stream
-		if s.server.Sockets.Stopping().Err() != nil {
-			err = errcode.New(errcode.Unavailable, "this host is shutting down")
+		if s.socket.Closing.Err() != nil {
+			err = errcode.New(errcode.Unavailable, "the socket is closing")
 		}
 		if err == nil {
 			err = s.handle(ctx, &r, answer)
@@ -164,8 +162,8 @@ func (s *session) writeLoop(ctx context.Context) {
 			}
 			s.credit.Release(r.credit)
 		}
-		if settled && s.server.Sockets.Stopping().Err() != nil {
-			s.socket.Close(websocket.StatusServiceRestart, "the host is restarting")
+		if settled && s.socket.Closing.Err() != nil {
+			s.socket.Finish()
 			return
 		}
 		for start := time.Now(); woken > 0 && time.Since(start) < turnLength; woken-- {

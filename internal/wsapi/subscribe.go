@@ -2,16 +2,17 @@ package wsapi
 
 import (
 	"context"
-	"net/url"
+	"maps"
+	"slices"
 
 	"github.com/pgfan/pgfan/errcode"
-	"github.com/pgfan/pgfan/fanout"
+	"github.com/pgfan/pgfan/internal/gate"
 	"github.com/pgfan/pgfan/streams"
 )
 
 // subscription is one stream on one socket.
 type subscription struct {
-	*fanout.Subscription
+	*gate.Subscription
 	stream string
 	format chunksFormat
 
@@ -21,8 +22,12 @@ type subscription struct {
 	woken  bool // it is in the session's list, under the session's mutex
 }
 
-func (s *session) subscribeFromQuery(query url.Values) {
-	r, err := parseQuery(query)
+func (s *session) subscribeFromQuery() {
+	if !s.query.Has("stream") || !s.socket.Pass.Authenticated() {
+		return
+	}
+	r, err := parseQuery(s.query)
+	s.query = nil
 	if err == nil {
 		err = s.subscribe(&r, false)
 	}
@@ -49,7 +54,7 @@ func (s *session) subscribe(r *request, owesOK bool) error {
 	sub := &subscription{stream: r.stream, format: chunksFormat{base64: r.base64}, id: r.id, owesOK: owesOK, woken: true}
 	cursor := streams.Cursor{Stream: r.stream, StreamID: r.streamID, After: r.after}
 	var err error
-	if sub.Subscription, err = s.server.Hub.Watch(cursor, func() { s.wake(sub) }); err != nil {
+	if sub.Subscription, err = s.socket.Pass.Watch(cursor, func() { s.wake(sub) }); err != nil {
 		return err
 	}
 	s.mu.Lock()
@@ -66,6 +71,15 @@ func (s *session) wake(sub *subscription) {
 		sub.woken = true
 		s.woken = append(s.woken, sub)
 		s.due.Raise()
+	}
+}
+
+func (s *session) wakeAll() {
+	s.mu.Lock()
+	all := slices.Collect(maps.Values(s.subscriptions))
+	s.mu.Unlock()
+	for _, sub := range all {
+		s.wake(sub)
 	}
 }
 

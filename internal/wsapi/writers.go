@@ -31,9 +31,9 @@ func (s *session) wrote(stream string, id int64) {
 		s.written = map[string]*written{}
 	}
 	w := &written{id: id}
-	s.written[stream] = w
-	// OnEnd holds no lock while it tells, and the write has checked the name.
-	w.stop, _ = s.server.Hub.OnEnd(stream, id, func(info streams.Info, err error) {
+	// OnEnd holds no lock while it tells. It fails only for a token that has just lost its grant.
+	var err error
+	w.stop, err = s.socket.Pass.OnEnd(stream, id, func(info streams.Info, err error) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		if w.news = endMessage(info).end(); err != nil {
@@ -41,6 +41,9 @@ func (s *session) wrote(stream string, id int64) {
 		}
 		s.tellWriter(stream)
 	})
+	if err == nil {
+		s.written[stream] = w
+	}
 }
 
 // tellWriter leaves it to a subscription while there is one, so that the end

@@ -3,7 +3,7 @@
 package wsconn
 
 import (
-	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -11,14 +11,21 @@ import (
 	"time"
 
 	"github.com/coder/websocket"
+
+	"github.com/pgfan/pgfan/errcode"
+	"github.com/pgfan/pgfan/internal/inflight"
 )
 
 // ErrTooLarge comes with the start of a message that was over the limit. The
 // rest has been skipped, and the socket is still usable.
-var ErrTooLarge = errors.New("the message is too large")
+var ErrTooLarge = inflight.ErrTooLarge
 
-// skipFactor is how many times the limit may be skipped before the socket closes.
-const skipFactor = 8
+const (
+	// skipFactor is how many times the limit may be skipped before the socket closes.
+	skipFactor = 8
+	// largeMessageTimeout keeps a slow sender from holding a share of the budget.
+	largeMessageTimeout = time.Minute
+)
 
 // Options configures a Socket.
 type Options struct {
@@ -39,6 +46,7 @@ type Socket struct {
 	// patient counts accepted data as a sign of life. A server must: a slow
 	// reader's pong is stuck behind all that it has yet to read.
 	patient bool
+	hold    inflight.Hold // for the last message; only the reading goroutine uses it
 
 	mu        sync.Mutex
 	keepalive *time.Timer // nil once closed
@@ -79,19 +87,35 @@ func (s *Socket) Subprotocol() string { return s.ws.Subprotocol() }
 
 // Read returns the next message. Its wait ends with the socket: a context that
 // expired would kill the socket without a close frame.
-func (s *Socket) Read() ([]byte, error) {
+func (s *Socket) Read() ([]byte, error) { return s.ReadWithin(s.options.MaxMessageBytes, nil) }
+
+// ReadWithin is Read with a lower limit, and a budget that the message counts against
+// until the next call. One that finds no room is skipped too, with Overloaded.
+func (s *Socket) ReadWithin(limit int64, budget *inflight.Budget) (message []byte, err error) {
+	s.ReleaseMessage()
 	_, r, err := s.ws.Reader(context.Background())
 	if err != nil {
 		return nil, err
 	}
-	var message bytes.Buffer
-	n, err := message.ReadFrom(io.LimitReader(r, s.options.MaxMessageBytes+1))
-	if err == nil && n > s.options.MaxMessageBytes {
-		if _, err = io.Copy(io.Discard, r); err == nil {
-			err = ErrTooLarge
-		}
+	var slow *time.Timer
+	message, s.hold, err = budget.Read(r, limit, func() { slow = time.AfterFunc(largeMessageTimeout, s.Abort) })
+	if slow != nil {
+		defer slow.Stop()
 	}
-	return message.Bytes(), err
+	if errors.Is(err, ErrTooLarge) || errors.Is(err, errcode.Overloaded) {
+		_, skipErr := io.Copy(io.Discard, r)
+		err = cmp.Or(skipErr, err)
+	}
+	return message, err
+}
+
+// ReleaseMessage frees the last message's part of the budget.
+func (s *Socket) ReleaseMessage() { s.hold.Release() }
+
+// KeepMessage hands that part to the caller instead.
+func (s *Socket) KeepMessage() (hold inflight.Hold) {
+	hold, s.hold = s.hold, hold
+	return hold
 }
 
 // Send buffers a text message, and blocks only once a write's worth has built

@@ -206,3 +206,14 @@ func TestALostSlotIsReportedUntilItIsDropped(t *testing.T) {
 		})
 	}
 }
+
+func TestDropRemovesTheSlotOfASchemaThatIsGone(t *testing.T) {
+	f := setUp(t)
+	f.route(byEntity).Stop()
+	hosttest.Eventually(t, "the slot is free", func() bool { return f.Int(`select count(*) from pg_replication_slots where active`) == 0 })
+	f.Exec(`drop schema ` + f.Schema + ` cascade`)
+	status, err := enqueuer.Drop(f.ctx, f.Pool, f.Schema)
+	if must(t, err); !status.Exists || f.Int(`select (select count(*) from pg_replication_slots) + (select count(*) from pg_publication)`) != 0 {
+		t.Errorf("Drop gave %+v, or left something", status)
+	}
+}

@@ -82,16 +82,24 @@ func errLost(s Status) error {
 // were. Rows that were not yet read never will be. It fails while a host is reading.
 // Any Enqueuer that runs afterwards starts again from then.
 func Drop(ctx context.Context, pool *pgxpool.Pool, schemaName string) (Status, error) {
-	status, err := Inspect(ctx, pool, schemaName)
+	name, err := schema.Parse(schemaName)
 	if err != nil {
+		return Status{}, err
+	}
+	status, err := Inspect(ctx, pool, schemaName)
+	orphaned := database.State(err) == database.UndefinedSchema // dropping a schema leaves its slot
+	if err != nil && !orphaned {
 		return status, err
 	}
-	name, _ := schema.Parse(schemaName) // Inspect has
 	err = database.Transact(ctx, pool, func(b *pgx.Batch) {
 		b.Queue(name.SQL(`drop publication if exists @channel@`))
-		b.Queue(name.SQL(`delete from pgfan.wal_checkpoint`))
+		if !orphaned {
+			b.Queue(name.SQL(`delete from pgfan.wal_checkpoint`))
+		}
 		// This can't be rolled back, so it comes last.
-		b.Queue(`select pg_drop_replication_slot(slot_name) from pg_replication_slots where slot_name = $1::text`, status.Slot)
+		b.Queue(name.SQL(`select coalesce(max(slot_name::text), $1::text), count(pg_drop_replication_slot(slot_name)) > 0
+			from pg_replication_slots where starts_with(slot_name, '@channel@') and database = current_database()`), status.Slot).
+			QueryRow(database.Scan(&status.Slot, &status.Exists))
 	})
 	if database.State(err) == objectInUse {
 		return status, errors.New("a host is reading from the slot: first stop every host that has routes or --read-wal")

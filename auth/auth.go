@@ -1,0 +1,94 @@
+// Package auth decides what a client may do: from a JWT, from an API key, or by an
+// Authorizer of your own. Calls that an embedding program makes in Go are not checked.
+package auth
+
+import (
+	"context"
+	"crypto/sha256"
+	"crypto/subtle"
+	"errors"
+	"log/slog"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/pgfan/pgfan/errcode"
+)
+
+// Grant is what a credential allows. In a glob, * stays within one segment of a
+// stream's name, ** crosses them, and a/** also matches a.
+type Grant struct {
+	// Read allows subscribing, reading, describing and listing.
+	Read []string `json:"read,omitempty"`
+	// Write allows creating, appending, renewing, closing and deleting.
+	Write []string `json:"write,omitempty"`
+	// Cancel allows cancelling.
+	Cancel []string `json:"cancel,omitempty"`
+	// Admin allows everything, and is the only way to jobs and metrics.
+	Admin bool `json:"admin,omitempty"`
+	// Expires, if set, is when live subscriptions end, unless their socket has renewed.
+	Expires time.Time `json:"-"`
+}
+
+// Credentials are what a client has presented.
+type Credentials struct {
+	// Token is the bearer token, however it was sent. It may be empty.
+	Token string
+	// Request has the cookies and other headers. For a socket it is the handshake. Its body is not to be read.
+	Request *http.Request
+}
+
+// Authorizer is called for each HTTP request, when a socket opens, and whenever that
+// sends a token. An *errcode.Error reaches the client, and any other error becomes
+// Unauthenticated without its text. It must be safe for concurrent use.
+type Authorizer func(ctx context.Context, credentials Credentials) (Grant, error)
+
+// Config lists the credentials that New's Authorizer accepts. It needs at least one kind.
+type Config struct {
+	// APIKeys allow everything. Two at once let you rotate them.
+	APIKeys []string
+	// JWTSecret verifies tokens signed with HS256, HS384 or HS512.
+	JWTSecret string
+	// JWKSURL instead has the public keys for RS*, PS*, ES* and EdDSA. They are fetched
+	// when first needed, every 5 minutes while in use, and for an unknown key id.
+	JWKSURL string
+	// Issuer and Audience, if set, must be a token's iss and among its aud.
+	Issuer, Audience string
+	// Logger defaults to slog.Default().
+	Logger *slog.Logger
+}
+
+// New returns an Authorizer for API keys and JWTs.
+func New(config Config) (Authorizer, error) {
+	var digests [][sha256.Size]byte
+	for _, key := range config.APIKeys {
+		if key = strings.TrimSpace(key); key == "" {
+			return nil, errors.New("an API key is empty")
+		}
+		digests = append(digests, sha256.Sum256([]byte(key)))
+	}
+	tokens, err := newVerifier(config)
+	if err != nil {
+		return nil, err
+	} else if tokens == nil && digests == nil {
+		return nil, errors.New("there is no API key, JWT secret or JWKS URL")
+	}
+
+	return func(ctx context.Context, c Credentials) (Grant, error) {
+		digest := sha256.Sum256([]byte(c.Token))
+		for _, known := range digests {
+			if subtle.ConstantTimeCompare(digest[:], known[:]) == 1 {
+				return Grant{Admin: true}, nil
+			}
+		}
+		switch {
+		case c.Token == "":
+			return Grant{}, refuse("there is no token; send one as Authorization: Bearer, or on a socket as its first message")
+		case tokens == nil:
+			return Grant{}, refuse("the token is not an API key of this server")
+		}
+		return tokens.verify(ctx, c.Token)
+	}, nil
+}
+
+func refuse(cause string) error { return errcode.New(errcode.Unauthenticated, "%s", cause) }

@@ -1,0 +1,127 @@
+package auth
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"net/url"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/MicahParks/jwkset"
+	"github.com/MicahParks/keyfunc/v3"
+	"github.com/golang-jwt/jwt/v5"
+	"golang.org/x/sync/singleflight"
+
+	"github.com/pgfan/pgfan/errcode"
+	"github.com/pgfan/pgfan/internal/origin"
+)
+
+const (
+	keysMaxAge = 5 * time.Minute
+	// Anybody can send an unknown key id, so this is the least time between fetches.
+	fetchGap     = time.Second
+	fetchTimeout = 5 * time.Second
+	maxKeysBytes = 1 << 20
+)
+
+var errKeysUnavailable = errcode.New(errcode.Unavailable, "the keys that verify tokens can't be fetched")
+
+// keySet fetches on demand. keyfunc's own fetching needs a goroutine that somebody
+// stops, reads without a limit, and logs the URL.
+type keySet struct {
+	url     string
+	logger  *slog.Logger
+	fetches singleflight.Group
+	latest  atomic.Pointer[fetched]
+}
+
+// fetched is the last try. If it failed, the keys are those from before, or nil.
+type fetched struct {
+	keys   keyfunc.Keyfunc
+	at     time.Time
+	failed bool
+}
+
+func newKeySet(address string, logger *slog.Logger) (*keySet, error) {
+	u, err := url.Parse(strings.TrimSpace(address))
+	if err != nil || u.Host == "" || u.Scheme != "https" && u.Scheme != "http" {
+		return nil, errors.New("the JWKS URL must be like https://example.com/.well-known/jwks.json")
+	}
+	s := &keySet{url: u.String(), logger: cmp.Or(logger, slog.Default())}
+	if u.Scheme == "http" && !origin.IsLoopback(u.Hostname()) {
+		s.logger.Warn("the JWKS URL is plain HTTP, so whoever is on the path can grant themselves anything")
+	}
+	s.latest.Store(new(fetched))
+	return s, nil
+}
+
+func (s *keySet) keyFor(ctx context.Context, token *jwt.Token) (any, error) {
+	last := s.latest.Load()
+	if age := time.Since(last.at); last.keys != nil && age < keysMaxAge {
+		if key, err := last.keys.Keyfunc(token); err == nil {
+			return key, nil
+		}
+	}
+	select {
+	case <-s.fetches.DoChan("", func() (any, error) { s.refresh(); return nil, nil }):
+	case <-ctx.Done():
+		return nil, errKeysUnavailable
+	}
+	if last = s.latest.Load(); last.keys == nil {
+		return nil, errKeysUnavailable
+	}
+	key, err := last.keys.Keyfunc(token)
+	if err != nil && last.failed {
+		return nil, errKeysUnavailable // the key may be a new one
+	}
+	return key, err
+}
+
+func (s *keySet) refresh() {
+	last := s.latest.Load()
+	time.Sleep(fetchGap - time.Since(last.at))
+	keys, err := s.fetch()
+	if err != nil {
+		if keys = last.keys; !last.failed {
+			s.logger.Warn("could not fetch the JWKS; using the keys from before, if any", "error", err)
+		}
+	}
+	s.latest.Store(&fetched{keys: keys, at: time.Now(), failed: err != nil})
+}
+
+func (s *keySet) fetch() (keyfunc.Keyfunc, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), fetchTimeout)
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, s.url, nil)
+	if err != nil {
+		return nil, err
+	}
+	request.Close = true
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return nil, errors.Unwrap(err) // without the URL, which may hold a secret
+	}
+	defer response.Body.Close()
+	var set jwkset.JWKSMarshal
+	if err := json.NewDecoder(io.LimitReader(response.Body, maxKeysBytes)).Decode(&set); err != nil || response.StatusCode != http.StatusOK || set.Keys == nil {
+		return nil, fmt.Errorf("it answered %d, without a key set", response.StatusCode)
+	}
+
+	storage := jwkset.NewMemoryStorage()
+	for _, written := range set.Keys {
+		// A key of a kind that is unknown here must not hide the others.
+		if key, err := jwkset.NewJWKFromMarshal(written, jwkset.JWKMarshalOptions{}, jwkset.JWKValidateOptions{SkipAll: true}); err == nil && written.USE != jwkset.UseEnc {
+			if err := storage.KeyWrite(ctx, key); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return keyfunc.New(keyfunc.Options{Storage: storage})
+}

@@ -1,0 +1,97 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/pgfan/pgfan/auth"
+	"github.com/pgfan/pgfan/internal/config"
+	"github.com/pgfan/pgfan/internal/origin"
+)
+
+// strongSecretBytes is what HS256 asks for.
+const strongSecretBytes = 32
+
+// JWTFlags are what signing a token and verifying it have in common.
+type JWTFlags struct {
+	JWTSecret   string `name:"jwt-secret" placeholder:"SECRET" help:"Shared secret of the JWTs."`
+	JWTIssuer   string `name:"jwt-issuer" placeholder:"ISS" help:"Their iss claim."`
+	JWTAudience string `name:"jwt-audience" placeholder:"AUD" help:"Their aud claim."`
+}
+
+// config drops the line break that a secret read from a file ends with.
+func (f *JWTFlags) config() auth.Config {
+	return auth.Config{JWTSecret: strings.TrimRight(f.JWTSecret, "\r\n"), Issuer: f.JWTIssuer, Audience: f.JWTAudience}
+}
+
+// AccessFlags say who may connect.
+type AccessFlags struct {
+	JWTFlags
+	JWKSURL     string   `name:"jwks-url" placeholder:"URL" help:"Where the JWTs' public keys are, instead of a shared secret."`
+	APIKey      []string `name:"api-key" sep:"none" placeholder:"KEY" help:"A key that allows everything, for back ends. Repeatable."`
+	AllowOrigin []string `placeholder:"ORIGIN" help:"Web origin that may connect, besides the server's own and, without credentials, loopback. Repeatable."`
+	Insecure    bool     `help:"Without credentials, listen beyond loopback, although anyone who connects can then do anything."`
+}
+
+func (f *AccessFlags) hasCredentials() bool {
+	return f.JWTSecret != "" || f.JWKSURL != "" || len(f.APIKey) > 0
+}
+
+func (f *AccessFlags) loopbackOnly() bool { return !f.hasCredentials() && !f.Insecure }
+
+func (f *AccessFlags) validate() error {
+	_, originErr := origin.NewPolicy(f.AllowOrigin)
+	_, err := f.authorizer()
+	return errors.Join(originErr, err)
+}
+
+// authorizer is nil without credentials.
+func (f *AccessFlags) authorizer() (auth.Authorizer, error) {
+	if !f.hasCredentials() && f.JWTIssuer == "" && f.JWTAudience == "" {
+		return nil, nil
+	}
+	settings := f.config()
+	settings.JWKSURL, settings.APIKeys = f.JWKSURL, f.APIKey
+	return auth.New(settings)
+}
+
+func (f *AccessFlags) warnOfWeakSecrets() {
+	if slices.ContainsFunc(append([]string{f.JWTSecret}, f.APIKey...), func(s string) bool { return s != "" && len(s) < strongSecretBytes }) {
+		slog.Warn("a JWT secret or an API key is short enough to guess; make one with: openssl rand -hex 32")
+	}
+}
+
+type tokenCommand struct {
+	JWTFlags
+	Read   []string        `sep:"none" placeholder:"GLOB" help:"Streams that it may read, such as 'chat/42/**'. Repeatable."`
+	Write  []string        `sep:"none" placeholder:"GLOB" help:"Streams that it may write. Repeatable."`
+	Cancel []string        `sep:"none" placeholder:"GLOB" help:"Streams that it may cancel. Repeatable."`
+	Admin  bool            `help:"Allow everything, jobs and metrics too."`
+	TTL    config.Duration `name:"ttl" default:"1h" help:"How long it is valid."`
+
+	signed string
+}
+
+// Validate is called by kong.
+func (c *tokenCommand) Validate() (err error) {
+	switch {
+	case c.config().JWTSecret == "":
+		return errors.New("a token needs --jwt-secret, or PGFAN_JWT_SECRET")
+	case len(c.Read)+len(c.Write)+len(c.Cancel) == 0 && !c.Admin:
+		return errors.New("the token would allow nothing: give --read, --write, --cancel or --admin")
+	case c.TTL <= 0:
+		return errors.New("--ttl must be more than 0")
+	}
+	grant := auth.Grant{Read: c.Read, Write: c.Write, Cancel: c.Cancel, Admin: c.Admin, Expires: time.Now().Add(time.Duration(c.TTL))}
+	c.signed, err = auth.Sign(c.config(), grant)
+	return err
+}
+
+func (c *tokenCommand) Run() error {
+	_, err := fmt.Println(c.signed)
+	return err
+}

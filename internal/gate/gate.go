@@ -1,0 +1,119 @@
+// Package gate is the transports' only way to streams and jobs. It admits a
+// connection, and checks each call against that client's grant before anything is
+// looked up, so a refusal never tells whether a stream exists.
+package gate
+
+import (
+	"cmp"
+	"net/http"
+	"strings"
+	"sync/atomic"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/pgfan/pgfan/auth"
+	"github.com/pgfan/pgfan/errcode"
+	"github.com/pgfan/pgfan/fanout"
+	"github.com/pgfan/pgfan/internal/inflight"
+	"github.com/pgfan/pgfan/internal/metric"
+	"github.com/pgfan/pgfan/jobs"
+	"github.com/pgfan/pgfan/streams"
+)
+
+// Config configures a Gate.
+type Config struct {
+	// Authorizer is nil where everybody may do everything.
+	Authorizer auth.Authorizer
+	// A zero limit has its default.
+	MaxConnections, MaxBytesInFlight int64
+	Metrics                          prometheus.Registerer
+}
+
+// Gate is one host's.
+type Gate struct {
+	store  *streams.Store
+	hub    *fanout.Hub
+	queue  *jobs.Queue
+	config Config
+
+	budget      inflight.Budget
+	connections atomic.Int64
+	producers   producers
+	refusals    *prometheus.CounterVec
+}
+
+// New returns a Gate.
+func New(store *streams.Store, hub *fanout.Hub, queue *jobs.Queue, config Config) *Gate {
+	config.MaxConnections = cmp.Or(config.MaxConnections, 50_000)
+	g := &Gate{store: store, hub: hub, queue: queue, config: config}
+	g.budget.Limit = cmp.Or(config.MaxBytesInFlight, 256<<20)
+	m := metric.In(config.Metrics)
+	m.GaugeFunc("connections", "Open sockets, and HTTP requests under way.", func() float64 { return float64(g.connections.Load()) })
+	m.GaugeFunc("inflight_bytes", "Held by large requests and messages.", func() float64 { return float64(g.budget.Used()) })
+	g.refusals = m.Counters("refusals_total", "Refused for their credentials or at the connection limit, by error code.", "code")
+	return g
+}
+
+// Open reports whether the gate asks for no credentials.
+func (g *Gate) Open() bool { return g.config.Authorizer == nil }
+
+// Enter admits an HTTP request, which must bring its credentials. Leave must follow.
+func (g *Gate) Enter(r *http.Request) (*Pass, error) {
+	p, err := g.EnterSocket(r)
+	if err == nil && !p.Authenticated() {
+		p.Leave()
+		return nil, p.Err()
+	}
+	return p, err
+}
+
+// EnterSocket is Enter for a socket, which may bring no token and send one later.
+func (g *Gate) EnterSocket(r *http.Request) (*Pass, error) {
+	if g.connections.Add(1) > g.config.MaxConnections {
+		g.connections.Add(-1)
+		return nil, g.refuse(errcode.New(errcode.Overloaded, "the host has reached its limit of %d connections", g.config.MaxConnections))
+	}
+	p := &Pass{gate: g, request: r}
+	token := tokenOf(r)
+	granted, err := g.authorize(r.Context(), token, r)
+	if err != nil && (token != "" || errcode.From(err).Code != errcode.Unauthenticated) {
+		g.connections.Add(-1)
+		return nil, g.refuse(err)
+	}
+	if err != nil {
+		granted = &grant{missing: err}
+	}
+	p.grant.Store(granted)
+	return p, nil
+}
+
+// Inspect is Enter for metrics, which need admin and matter most when the host is full.
+func (g *Gate) Inspect(r *http.Request) error {
+	granted, err := g.authorize(r.Context(), tokenOf(r), r)
+	if err == nil {
+		err = granted.checkAdmin("metrics")
+	}
+	return g.refuse(err)
+}
+
+func (g *Gate) refuse(err error) error {
+	if err != nil {
+		g.refusals.WithLabelValues(string(errcode.From(err).Code)).Inc()
+	}
+	return err
+}
+
+// tokenOf takes one from the URL only for an EventSource, which can't send a header.
+// URLs end up in logs, so nothing else may depend on that.
+func tokenOf(r *http.Request) string {
+	if header := r.Header.Get("Authorization"); header != "" {
+		return header
+	}
+	if r.Method != http.MethodGet || r.Header.Get("Upgrade") != "" || !strings.Contains(r.URL.RawQuery, "access_token") {
+		return ""
+	}
+	if query := r.URL.Query(); query.Get("live") == "sse" || strings.Contains(r.Header.Get("Accept"), "text/event-stream") {
+		return query.Get("access_token")
+	}
+	return ""
+}

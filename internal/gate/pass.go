@@ -1,0 +1,103 @@
+package gate
+
+import (
+	"context"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/pgfan/pgfan/internal/httpio"
+	"github.com/pgfan/pgfan/internal/inflight"
+	"github.com/pgfan/pgfan/jobs"
+)
+
+// TimeToAuthenticate is how long a socket may stay without credentials.
+const TimeToAuthenticate = 10 * time.Second
+
+// Pass is one request's or one socket's access. It is safe for concurrent use.
+type Pass struct {
+	gate    *Gate
+	request *http.Request
+	grant   atomic.Pointer[grant]
+
+	// Only the goroutine that serves an HTTP request uses these.
+	body     inflight.Hold
+	produced func()
+
+	mu      sync.Mutex
+	onLapse func()
+	timer   *time.Timer
+}
+
+// Leave frees the connection's place.
+func (p *Pass) Leave() {
+	p.OnLapse(nil)
+	if p.body.Release(); p.produced != nil {
+		p.produced()
+	}
+	p.gate.connections.Add(-1)
+}
+
+// Authenticated is false for a socket that has yet to send a good token.
+func (p *Pass) Authenticated() bool { return p.grant.Load().missing == nil }
+
+// Err is nil if the Pass is Authenticated, and otherwise what every call fails with.
+func (p *Pass) Err() error { return p.gate.refuse(p.grant.Load().missing) }
+
+// Authenticate replaces the grant with a token's. After an error the old one holds.
+// Subscriptions that the new one doesn't allow end before they deliver anything more.
+func (p *Pass) Authenticate(ctx context.Context, token string) error {
+	granted, err := p.gate.authorize(ctx, token, p.request)
+	if err != nil {
+		return p.gate.refuse(err)
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.grant.Store(granted)
+	p.arm()
+	return nil
+}
+
+// OnLapse has f called when the grant expires, or when a socket has gone without
+// one for too long. Calls don't look at the clock, so f must end the connection.
+func (p *Pass) OnLapse(f func()) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.onLapse = f
+	p.arm()
+}
+
+func (p *Pass) arm() {
+	if p.timer != nil {
+		p.timer.Stop()
+	}
+	switch g := p.grant.Load(); {
+	case p.onLapse == nil:
+	case g.missing != nil:
+		p.timer = time.AfterFunc(TimeToAuthenticate, p.onLapse)
+	case !g.expires.IsZero():
+		p.timer = time.AfterFunc(time.Until(g.expires), p.onLapse)
+	}
+}
+
+// ReadBody returns an HTTP request's whole body, which counts as in flight until Leave.
+func (p *Pass) ReadBody(w http.ResponseWriter, limit int64) (body []byte, err error) {
+	body, p.body, err = httpio.ReadBody(w, p.request, limit, p.Budget())
+	return body, err
+}
+
+// Budget is where the connection's large messages count.
+func (p *Pass) Budget() *inflight.Budget { return &p.gate.budget }
+
+// Jobs returns the queue to an admin.
+func (p *Pass) Jobs() (*jobs.Queue, error) {
+	if err := p.grant.Load().checkAdmin("jobs"); err != nil {
+		return nil, p.gate.refuse(err)
+	}
+	return p.gate.queue, nil
+}
+
+func (p *Pass) check(a action, stream string) error {
+	return p.gate.refuse(p.grant.Load().check(a, stream))
+}

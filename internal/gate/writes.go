@@ -1,0 +1,97 @@
+package gate
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/pgfan/pgfan/fanout"
+	"github.com/pgfan/pgfan/streams"
+)
+
+// checkWrite takes the cancel grant for what streams.Cancelling makes, and for nothing
+// more. A writer may still close its own stream as cancelled.
+func (p *Pass) checkWrite(w *streams.Write) error {
+	if w.Mode != streams.Create || w.End != streams.Cancelled {
+		return p.check(write, w.Stream)
+	}
+	if len(w.Chunks) > 0 || w.ContentType != "" || w.TTL != 0 || w.Lease != 0 || !w.ExpiresAt.IsZero() || w.Producer.ID != "" || w.WriterSeq != "" {
+		return cmp.Or(p.check(cancel, w.Stream), p.check(write, w.Stream))
+	}
+	return p.check(cancel, w.Stream)
+}
+
+// Write is Store.Write for a writer or a canceller.
+func (p *Pass) Write(ctx context.Context, w streams.Write) (streams.Ack, error) {
+	if err := p.checkWrite(&w); err != nil {
+		return streams.Ack{}, err
+	}
+	return p.gate.store.Write(ctx, w)
+}
+
+// Fork is Store.Fork for a writer who may read the source.
+func (p *Pass) Fork(ctx context.Context, from streams.ForkPoint, w streams.Write) (streams.Ack, error) {
+	if err := cmp.Or(p.check(write, w.Stream), p.check(read, from.Stream)); err != nil {
+		return streams.Ack{}, err
+	}
+	return p.gate.store.Fork(ctx, from, w)
+}
+
+// Delete is Store.Delete for a writer.
+func (p *Pass) Delete(ctx context.Context, stream string) error {
+	if err := p.check(write, stream); err != nil {
+		return err
+	}
+	return p.gate.store.Delete(ctx, stream)
+}
+
+// Produce is Hub.Produce for an HTTP request's one stream. A stopping host waits a while
+// for it to Leave, and then ends its context with Unavailable, in time for a last write.
+func (p *Pass) Produce(ctx context.Context, stream string, options fanout.ProduceOptions) (*fanout.Producer, error) {
+	if err := p.check(write, stream); err != nil {
+		return nil, err
+	}
+	ctx, done, err := p.gate.producers.add(ctx)
+	if err != nil {
+		return nil, err
+	}
+	p.produced = done
+	return p.gate.hub.Produce(ctx, stream, options)
+}
+
+// OnEnd is Hub.OnEnd for a writer.
+func (p *Pass) OnEnd(stream string, streamID int64, tell func(streams.Info, error)) (stop func(), err error) {
+	if err := p.check(write, stream); err != nil {
+		return nil, err
+	}
+	return p.gate.hub.OnEnd(stream, streamID, tell)
+}
+
+// Pipeline is a streams.Pipeline in which a refusal is a failure like any other.
+type Pipeline struct {
+	inner *streams.Pipeline
+	pass  *Pass
+}
+
+// Pipeline returns a new Pipeline, which holds no resources.
+func (p *Pass) Pipeline() Pipeline { return Pipeline{p.gate.store.Pipeline(), p} }
+
+// Submit is as in streams.
+func (p Pipeline) Submit(ctx context.Context, w streams.Write, done func(streams.Ack, error)) error {
+	if err := p.pass.checkWrite(&w); err != nil {
+		return p.inner.Refuse(ctx, w.Stream, err, done)
+	}
+	return p.inner.Submit(ctx, w, done)
+}
+
+// Refuse is as in streams.
+func (p Pipeline) Refuse(ctx context.Context, stream string, failure error, done func(streams.Ack, error)) error {
+	return p.inner.Refuse(ctx, stream, failure, done)
+}
+
+// Delete is as in streams.
+func (p Pipeline) Delete(ctx context.Context, stream string, done func(streams.Ack, error)) error {
+	if err := p.pass.check(write, stream); err != nil {
+		return err
+	}
+	return p.inner.Delete(ctx, stream, done)
+}
