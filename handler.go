@@ -2,6 +2,7 @@ package pgfan
 
 import (
 	"context"
+	_ "embed" // for the JavaScript client
 	"io"
 	"net/http"
 	"time"
@@ -9,6 +10,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/pgfan/pgfan/graphql"
+	"github.com/pgfan/pgfan/internal/chatapi"
+	"github.com/pgfan/pgfan/internal/console"
 	"github.com/pgfan/pgfan/internal/httpapi"
 	"github.com/pgfan/pgfan/internal/httpio"
 	"github.com/pgfan/pgfan/internal/wsapi"
@@ -16,7 +19,11 @@ import (
 
 const readinessTimeout = 2 * time.Second
 
-// Handler serves all under /v1/, /graphql, /healthz, /readyz and /metrics.
+//go:embed client/js/pgfan.js
+var jsClient []byte
+
+// Handler serves all under /v1/, /graphql, /healthz, /readyz, /metrics, and the console
+// at / and /console/.
 // Mount all of it or some of its paths; under a prefix, wrap it in http.StripPrefix.
 // Its server must have no WriteTimeout, which would cut live reads short.
 //
@@ -31,7 +38,20 @@ func (h *Host) Handler() http.Handler {
 	mux.Handle("/v1/", h.origins.Guard(&httpapi.Server{
 		Gate: h.gate, LongPollTimeout: h.config.LongPollTimeout, HeartbeatInterval: httpio.HeartbeatInterval,
 	}))
+	mux.Handle("/v1/chat/", h.origins.Guard(chatapi.Server{Gate: h.gate}))
+	mux.HandleFunc("GET /v1/pgfan.js", serveJSClient)
+	pages := h.origins.Guard(console.NewHandler(h.sockets.Stopping(), h.gate))
+	mux.Handle("GET /{$}", pages)
+	mux.Handle("/console/", pages)
 	return httpapi.RefuseUncleanNames(mux)
+}
+
+// serveJSClient serves any origin, since it is public code.
+func serveJSClient(w http.ResponseWriter, _ *http.Request) {
+	w.Header().Set("Content-Type", "text/javascript; charset=utf-8")
+	w.Header().Set("Access-Control-Allow-Origin", "*")
+	w.Header().Set("Cache-Control", "no-cache")
+	_ = httpio.Write(w, jsClient) // a browser that has left needs no answer
 }
 
 func (h *Host) adminOnly(next http.Handler) http.Handler {
