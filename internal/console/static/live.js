@@ -1,0 +1,91 @@
+// The live view of one stream.
+import { graphql, root, token } from "./api.js";
+import { actionButton, badge, el, facts, setChildren, setText } from "./dom.js";
+import { count, moment } from "./format.js";
+import { output } from "./output.js";
+import { poll } from "./poll.js";
+
+// It is served from another path than it has in the source tree.
+/** @type {typeof import("../../../client/js/pgfan.js")} */
+const { connect } = await import(new URL("v1/pgfan.js", root).href);
+
+/** @typedef {{id: number, seq: number, trimmedSeq: number, status: string, contentType: string, createdAt: string}} Stream */
+
+const RECHECK_MS = 1000;
+const STAT = `query ($name: String!) { stream(name: $name) { id seq trimmedSeq status contentType createdAt } }`;
+// With the id, a stream that was deleted meanwhile isn't created again.
+const CANCEL = `mutation ($name: String!, $id: Seq) { cancel(stream: $name, streamId: $id, reason: "Cancelled in the console") { id } }`;
+
+/**
+ * @param {string} name
+ * @param {AbortSignal} signal
+ * @param {() => void} ended
+ */
+export function liveView(name, signal, ended) {
+  const status = el("span", { role: "status" });
+  const details = el("dl", { class: "facts" });
+  const problem = el("p", { class: "problem", role: "alert" });
+  const note = el("p", { class: "note" });
+  const progress = el("footer", { class: "muted" });
+  const content = output();
+  let id = 0;
+  const cancel = actionButton("Cancel", "danger", problem, () => graphql(CANCEL, { name, id }));
+  cancel.hidden = true;
+
+  /**
+   * @param {Stream} stream
+   * @param {string} state
+   * @param {string | null} reason
+   */
+  function describe(stream, state, reason) {
+    setChildren(status, badge(state));
+    setChildren(details, ...facts({ Type: stream.contentType, Created: moment(stream.createdAt), Id: String(stream.id), Reason: reason }));
+    cancel.hidden = state !== "OPEN";
+  }
+
+  /** @param {Stream} stream */
+  async function follow(stream) {
+    id = stream.id;
+    const after = Math.max(stream.trimmedSeq, stream.seq - content.reset(stream.contentType));
+    const advance = (/** @type {number} */ seq) => {
+      const live = Math.max(0, seq - stream.seq);
+      setText(progress, `${count(seq - live - after, "chunk")} replayed · ${live.toLocaleString("en")} live`);
+      if (after > 0 || content.clipped()) setText(note, after && after === stream.trimmedSeq ? "Earlier chunks have been trimmed." : "Only the end of this stream is shown.");
+    };
+    setText(note, "");
+    setText(problem, "");
+    describe(stream, stream.status, null);
+    advance(after);
+
+    const client = connect({ url: root.href, token: token.get() });
+    try {
+      for await (const batch of client.subscribe(name, { after, streamId: id, signal })) {
+        content.add(batch);
+        advance(batch.seq);
+        if (batch.status) describe(stream, batch.status, batch.reason || null);
+      }
+    } finally {
+      client.close();
+    }
+  }
+
+  // The client resumes by itself. This starts afresh if the stream is missing, replaced, or trimmed past the view.
+  let followed = false;
+  poll(signal, RECHECK_MS, async (signal) => {
+    if (followed) return;
+    const { stream } = await graphql(STAT, { name }, signal).catch((error) => (error.code === "invalid" ? {} : Promise.reject(error)));
+    followed = Boolean(stream);
+    if (stream) {
+      follow(stream).then(ended, (error) => {
+        followed = false;
+        if (error.code !== "gone") setText(problem, error.message);
+      });
+    } else {
+      setText(note, "No stream has this name now. It will be shown if one is created.");
+      setChildren(status);
+      cancel.hidden = true;
+    }
+  });
+
+  return [el("header", {}, el("h2", { class: "name" }, name), status, cancel), details, problem, note, content.element, progress];
+}

@@ -1,0 +1,60 @@
+// Shows the console to an admin, and the token prompt to anybody else.
+import { request, token } from "./api.js";
+import { charts } from "./charts.js";
+import { byId, el, setCurrent } from "./dom.js";
+import { jobsView } from "./jobs.js";
+import { onRefusal, poll } from "./poll.js";
+import { watch } from "./route.js";
+import { signInForm } from "./signin.js";
+import { streamsView } from "./streams.js";
+
+let screen = new AbortController();
+
+/** Stops all that the last screen was doing, and returns the next one's signal. */
+function nextScreen() {
+  screen.abort();
+  screen = new AbortController();
+  return screen.signal;
+}
+
+function enter() {
+  poll(nextScreen(), 0, async (signal) => {
+    await request("console/access", { signal });
+    showConsole(nextScreen());
+  });
+}
+
+/** @param {Error & {code: string}} [refusal] */
+function showSignIn(refusal) {
+  nextScreen();
+  const form = signInForm(token.get() ? refusal : undefined, (value) => {
+    token.set(value);
+    enter();
+  });
+  token.forget();
+  byId("main").replaceChildren(form);
+  form.querySelector("input")?.focus();
+}
+
+/** @param {AbortSignal} signal */
+function showConsole(signal) {
+  const streams = el("a", { href: "#" }, "Streams");
+  const jobs = el("a", { href: "#view=jobs" }, "Jobs");
+  const signOut = el("button", { type: "button" }, "Sign out");
+  signOut.hidden = !token.get();
+  signOut.addEventListener("click", () => showSignIn());
+  const nav = el("nav", { "aria-label": "Sections" }, streams, jobs, signOut);
+  byId("bar").append(nav);
+  signal.addEventListener("abort", () => nav.remove());
+
+  const panes = el("div", { class: "panes" });
+  byId("main").replaceChildren(charts(signal), panes);
+  watch("view", signal, (view, signal) => {
+    setCurrent(streams, view !== "jobs");
+    setCurrent(jobs, view === "jobs");
+    panes.replaceChildren(...(view === "jobs" ? jobsView(signal) : streamsView(signal)));
+  });
+}
+
+onRefusal(showSignIn);
+enter();

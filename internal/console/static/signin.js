@@ -1,0 +1,32 @@
+// The token prompt.
+import { el } from "./dom.js";
+
+/**
+ * @param {(Error & {code: string}) | undefined} refusal of the last token
+ * @param {(token: string) => void} submit
+ */
+export function signInForm(refusal, submit) {
+  // Without a name, the token can't end up in a URL. The pattern is what a header can hold.
+  const input = el("input", { id: "token", type: "password", required: "", pattern: "[ -~]+", autocomplete: "off" });
+  const form = el(
+    "form",
+    { class: "card signin" },
+    el("h2", {}, "Sign in to the console"),
+    el("p", { class: "muted" }, "Use one of this server's API keys, or make a token with ", el("code", {}, "pgfan token --admin"), ". It is kept in this tab only."),
+    el("label", { for: "token" }, "Admin token or API key"),
+    input,
+    el("p", { class: "problem", role: "alert" }, refusal ? explain(refusal) : ""),
+    el("button", { class: "primary" }, "Sign in"),
+  );
+  form.addEventListener("submit", (event) => {
+    event.preventDefault();
+    submit(input.value.trim());
+  });
+  return form;
+}
+
+/** @param {Error & {code: string}} refusal */
+function explain({ code, message }) {
+  if (code === "forbidden") return "That token is valid, but it is not an admin's. The console needs admin.";
+  return `That was refused: ${message.replace(/^unauthenticated: /, "")}.`;
+}
