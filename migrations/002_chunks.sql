@@ -37,6 +37,14 @@ create function pgfan._check_json(what text, bytes bytea) returns void language 
 declare
     detail text;
 begin
+    if length(bytes) > 1000 and length(regexp_replace(convert_from(bytes, 'UTF8'), '[^[{]+', '', 'g')) > 1000 and 1000 < (
+        select max(level) from (
+            select sum(case when bracket in ('[', '{') then 1 else -1 end) over (order by n) as level
+            from string_to_table(regexp_replace(convert_from(bytes, 'UTF8'), $re$"(?:[^"\\]|\\.)*"|[^][{}"]+$re$, '', 'g'), null)
+                with ordinality b (bracket, n)) levels)
+    then
+        perform pgfan._fail('invalid', what || ' is nested deeper than the limit of 1000');
+    end if;
     perform convert_from(bytes, 'UTF8')::json;
 exception when data_exception then
     get stacked diagnostics detail = pg_exception_detail;

@@ -3,6 +3,7 @@ package notifier
 import (
 	"context"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -44,7 +45,7 @@ func (n *Notifier) connect(ctx context.Context) (*pgx.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, err := conn.Exec(ctx, "set application_name = 'pgfan listener'; listen "+n.channel); err != nil {
+	if _, err := conn.Exec(ctx, "set application_name = 'pgfan listener'; listen "+n.channel+"; listen "+n.channel+probeSuffix); err != nil {
 		database.HangUp(ctx, conn)
 		return nil, err
 	}
@@ -65,23 +66,32 @@ func (n *Notifier) receive(ctx context.Context, conn *pgx.Conn) error {
 	n.metrics.listening.Set(1)
 	defer n.metrics.listening.Set(0)
 	n.eachReceiver(Receiver.Listening)
+
+	var prober sync.WaitGroup
+	defer prober.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	probed := wake.NewSignal()
+	prober.Go(func() { n.probe(ctx, probed) })
 	for {
 		if err := n.ping(ctx, conn); err != nil {
 			return fmt.Errorf("ping: %w", err)
 		}
-		if err := n.receiveFor(ctx, conn, n.config.PingInterval); err != nil {
+		if err := n.receiveFor(ctx, conn, n.config.PingInterval, probed); err != nil {
 			return err
 		}
 	}
 }
 
-func (n *Notifier) receiveFor(ctx context.Context, conn *pgx.Conn, period time.Duration) error {
+func (n *Notifier) receiveFor(ctx context.Context, conn *pgx.Conn, period time.Duration, probed wake.Signal) error {
 	periodCtx, cancel := context.WithTimeout(ctx, period)
 	defer cancel()
 	var hints []Hint
 	for {
 		notification, err := conn.WaitForNotification(periodCtx)
-		if notification != nil {
+		if notification != nil && notification.Payload == n.sender {
+			probed.Raise()
+		} else if notification != nil {
 			if hints = decode(hints[:0], notification.Payload, n.sender); len(hints) > 0 {
 				n.eachReceiver(func(r Receiver) { r.Hinted(hints) })
 			}

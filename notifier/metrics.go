@@ -21,6 +21,6 @@ func newMetrics(r prometheus.Registerer) metrics {
 		flushSize:  m.Histogram("notify_flush_hints", metric.Sizes, "Hints in each NOTIFY transaction."),
 		queueUsage: m.Gauge("notify_queue_usage_ratio", "How full PostgreSQL's notification queue is, from 0 to 1."),
 		connects:   m.Counter("listen_connects_total", "Times that the LISTEN connection was opened."),
-		listening:  m.Gauge("listen_up", "1 while the LISTEN connection is up."),
+		listening:  m.Gauge("listen_up", "1 while the LISTEN connection is up, and not known to be deaf."),
 	}
 }

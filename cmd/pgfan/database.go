@@ -8,8 +8,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/pgfan/pgfan/internal/database"
 	"github.com/pgfan/pgfan/internal/localpg"
 	"github.com/pgfan/pgfan/internal/schema"
 )
@@ -24,6 +26,23 @@ const (
 // URLFlag names the user's database.
 type URLFlag struct {
 	DatabaseURL string `env:"PGFAN_DATABASE_URL,DATABASE_URL" placeholder:"URL" help:"PostgreSQL to use instead of a private one."`
+}
+
+// ListenFlag names a way around a pooler.
+type ListenFlag struct {
+	ListenDatabaseURL string `placeholder:"URL" help:"Direct connection for LISTEN and replication, when the main URL is a pooler."`
+}
+
+// listenConfig is nil without the flag.
+func (f *ListenFlag) listenConfig() (*pgx.ConnConfig, error) {
+	if f.ListenDatabaseURL == "" {
+		return nil, nil
+	}
+	direct, err := parseDatabaseURL(f.ListenDatabaseURL)
+	if err != nil {
+		return nil, fmt.Errorf("--listen-database-url: %w", err)
+	}
+	return direct.ConnConfig, nil
 }
 
 // SchemaFlag names pgfan's place in the database.
@@ -127,13 +146,26 @@ func connect(ctx context.Context, url string) (*pgxpool.Pool, error) {
 	if err != nil {
 		return nil, err
 	}
-	pool, err := pgxpool.NewWithConfig(context.WithoutCancel(ctx), config)
+	pooled, err := isPooler(ctx, config.ConnConfig)
 	if err != nil {
-		return nil, err
-	}
-	if err := pool.Ping(ctx); err != nil {
-		pool.Close()
 		return nil, fmt.Errorf("the database can't be reached: %w", err)
 	}
-	return pool, nil
+	if pooled && !strings.Contains(url, "default_query_exec_mode") {
+		config.ConnConfig.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe // it may not keep prepared statements
+	}
+	return pgxpool.NewWithConfig(context.WithoutCancel(ctx), config)
+}
+
+// isPooler tells one by the process id that it makes up for each client.
+func isPooler(ctx context.Context, config *pgx.ConnConfig) (bool, error) {
+	ctx, cancel := context.WithTimeout(ctx, 2*config.ConnectTimeout)
+	defer cancel()
+	conn, err := pgx.ConnectConfig(ctx, config)
+	if err != nil {
+		return false, err
+	}
+	defer database.HangUp(ctx, conn)
+	var pid uint32
+	err = conn.QueryRow(ctx, "select pg_backend_pid()", pgx.QueryExecModeExec).Scan(&pid)
+	return pid != conn.PgConn().PID(), err
 }

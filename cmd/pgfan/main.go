@@ -31,6 +31,7 @@ type commandLine struct {
 	WAL     walCommand     `cmd:"" name:"wal" help:"Inspect or drop the replication slot that routes read."`
 	Token   tokenCommand   `cmd:"" help:"Print a JWT that grants access to some streams."`
 	Migrate migrateCommand `cmd:"" help:"Create or upgrade the schema."`
+	Doctor  doctorCommand  `cmd:"" help:"Check the database, and say what to change."`
 	Bench   benchCommand   `cmd:"" help:"Measure pgfan on a database."`
 
 	LogLevel slog.Level       `default:"info" placeholder:"info" help:"Least level to log: debug, info, warn or error."`

@@ -19,19 +19,19 @@ import (
 
 type serveCommand struct {
 	DatabaseFlags
-	Config            string          `type:"path" placeholder:"FILE" help:"TOML file with webhook handlers, routes and the job queue's timings."`
-	ReadWAL           bool            `name:"read-wal" help:"Read the WAL even without routes, so that SQL callers need no NOTIFY."`
-	ListenDatabaseURL string          `placeholder:"URL" help:"Direct connection for LISTEN and replication, when the main URL is a pooler."`
-	Addr              string          `default:"127.0.0.1:7480" help:"Address to listen on."`
-	NotifyInterval    time.Duration   `default:"10ms" help:"Least time between two NOTIFY transactions."`
-	PollInterval      time.Duration   `default:"1s" help:"How often to look for chunks and jobs whose notification was lost."`
-	LongPollTimeout   time.Duration   `default:"20s" help:"How long an HTTP long poll waits for a chunk."`
-	RetainEnded       config.Duration `placeholder:"AGE" help:"Delete a stream this long after its end, such as 36h or 30d."`
-	RetainIdle        config.Duration `placeholder:"AGE" help:"Delete an open stream this long after its last append."`
-	TrimAfter         config.Duration `placeholder:"AGE" help:"Remove an open stream's chunks once they are this old."`
-	MetricsAddr       string          `placeholder:"ADDR" help:"Also serve /metrics here, without credentials."`
-	MaxConnections    int             `default:"50000" help:"Most open sockets and HTTP requests, together."`
-	MaxInFlightMiB    int64           `name:"max-in-flight-mib" default:"256" help:"Most memory for large requests and messages, in MiB."`
+	Config  string `type:"path" placeholder:"FILE" help:"TOML file with webhook handlers, routes and the job queue's timings."`
+	ReadWAL bool   `name:"read-wal" help:"Read the WAL even without routes, so that SQL callers need no NOTIFY."`
+	ListenFlag
+	Addr            string          `default:"127.0.0.1:7480" help:"Address to listen on."`
+	NotifyInterval  time.Duration   `default:"10ms" help:"Least time between two NOTIFY transactions."`
+	PollInterval    time.Duration   `default:"1s" help:"How often to look for chunks and jobs whose notification was lost."`
+	LongPollTimeout time.Duration   `default:"20s" help:"How long an HTTP long poll waits for a chunk."`
+	RetainEnded     config.Duration `placeholder:"AGE" help:"Delete a stream this long after its end, such as 36h or 30d."`
+	RetainIdle      config.Duration `placeholder:"AGE" help:"Delete an open stream this long after its last append."`
+	TrimAfter       config.Duration `placeholder:"AGE" help:"Remove an open stream's chunks once they are this old."`
+	MetricsAddr     string          `placeholder:"ADDR" help:"Also serve /metrics here, without credentials."`
+	MaxConnections  int             `default:"50000" help:"Most open sockets and HTTP requests, together."`
+	MaxInFlightMiB  int64           `name:"max-in-flight-mib" default:"256" help:"Most memory for large requests and messages, in MiB."`
 	AccessFlags
 	TLSFlags
 }
@@ -137,14 +137,10 @@ func (c *serveCommand) hostConfig(file *config.File) (pgfan.Config, error) {
 		Metrics:          prometheus.NewRegistry(),
 	}
 	settings.Metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	if c.ListenDatabaseURL != "" {
-		direct, err := parseDatabaseURL(c.ListenDatabaseURL)
-		if err != nil {
-			return settings, fmt.Errorf("--listen-database-url: %w", err)
-		}
-		settings.ListenConfig = direct.ConnConfig
-	}
 	var err error
+	if settings.ListenConfig, err = c.listenConfig(); err != nil {
+		return settings, err
+	}
 	settings.Authorizer, err = c.authorizer()
 	c.warnOfWeakSecrets()
 	return settings, err

@@ -11,16 +11,42 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
+// MaxJSONDepth leaves readers' parsers room for the message around a value.
+const MaxJSONDepth = 1000
+
 // CheckJSON returns an error unless c is one JSON value in UTF-8. Escaped lone
 // surrogates and repeated names pass, as they do in PostgreSQL's json type.
 func CheckJSON(c []byte) error {
 	if !utf8.Valid(c) {
 		return errors.New("is not valid UTF-8")
 	}
+	if len(c) > MaxJSONDepth && depth(c) > MaxJSONDepth {
+		return fmt.Errorf("is nested deeper than the limit of %d", MaxJSONDepth)
+	}
 	if json.Valid(c) {
 		return nil
 	}
 	return fmt.Errorf("is not valid JSON (%w)", json.Unmarshal(c, new(json.RawMessage)))
+}
+
+// depth is how deeply the brackets outside strings are nested.
+func depth(text []byte) (deepest int) {
+	level, inString := 0, false
+	for i := 0; i < len(text); i++ {
+		switch b := text[i]; {
+		case b == '\\':
+			i++
+		case b == '"':
+			inString = !inString
+		case inString:
+		case b == '[' || b == '{':
+			level++
+			deepest = max(deepest, level)
+		case b == ']' || b == '}':
+			level--
+		}
+	}
+	return deepest
 }
 
 // FromJSON returns the chunk that a JSON value stands for in a stream of the

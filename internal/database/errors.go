@@ -29,7 +29,7 @@ var raised = map[string]errcode.Code{
 func Unavailable(err error, retry errcode.Retry) *errcode.Error {
 	cause := "the database can't be reached"
 	switch state := State(err); {
-	case state == UndefinedSchema || state == undefinedFunction || state == undefinedTable:
+	case Unmigrated(err):
 		cause = "pgfan's schema is missing from the database or out of date"
 	case state == LockNotAvailable:
 		cause = "another transaction held a lock for too long"
@@ -58,6 +58,12 @@ func Explain(err error, retry errcode.Retry) error {
 		retry = errcode.RetrySafe
 	}
 	return Unavailable(err, retry)
+}
+
+// Unmigrated reports whether err says that pgfan's schema is missing or behind.
+func Unmigrated(err error) bool {
+	state := State(err)
+	return state == UndefinedSchema || state == undefinedFunction || state == undefinedTable
 }
 
 // State returns err's SQLSTATE, or "".

@@ -1,11 +1,14 @@
 package glob_test
 
 import (
+	"regexp"
 	"strings"
 	"testing"
 
+	"github.com/pgfan/pgfan/internal/fuzzseed"
 	"github.com/pgfan/pgfan/internal/glob"
 	"github.com/pgfan/pgfan/internal/pgtest"
+	"github.com/pgfan/pgfan/streams"
 )
 
 func TestMain(m *testing.M) { pgtest.Main(m) }
@@ -42,4 +45,15 @@ func TestPatternsThatMatchNothingAreRefused(t *testing.T) {
 			t.Errorf("%q passed", text)
 		}
 	}
+}
+
+func FuzzShortcutsAgreeWithTheRegexp(f *testing.F) {
+	fuzzseed.Add(f, "a/** a/b", "a/*/c a/b/c", "a.b a.b", `a\** a\/`)
+	f.Fuzz(func(t *testing.T, line string) {
+		text, name, _ := strings.Cut(line, " ")
+		g, err := glob.Parse(text)
+		if err == nil && streams.ValidateName(name) == nil && g.Match(name) != regexp.MustCompile(g.Regexp()).MatchString(name) {
+			t.Errorf("%q and %q disagree on %q", text, g.Regexp(), name)
+		}
+	})
 }

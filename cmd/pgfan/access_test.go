@@ -1,0 +1,77 @@
+package main
+
+import (
+	"crypto/x509"
+	"encoding/pem"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/coder/websocket"
+
+	"github.com/pgfan/pgfan/internal/hosttest"
+)
+
+func TestServeWithCredentials(t *testing.T) {
+	t.Parallel()
+	const secret, key = "a short secret", "a,key"
+	sh := withDatabase(t).with("PGFAN_JWT_SECRET="+secret+"\n", "PGFAN_JWT_AUDIENCE=us")
+	server, url := sh.serve("--api-key", key, "--metrics-addr", "127.0.0.1:0", "--log-level", "debug")
+	token := strings.TrimSpace(sh.run(0, "", "token", "--write", "a,b/**", "--ttl", "1d").stdout.String())
+	metrics := regexp.MustCompile(`url=(\S+/metrics)`).FindStringSubmatch(server.stderr.String())[1]
+	for _, test := range []struct {
+		method, url, token string
+		status             int
+	}{
+		{"PUT", url + "/v1/stream/a,b/1", token, 201}, {"PUT", url + "/v1/stream/c", token, 403}, {"PUT", url + "/v1/stream/c", "", 401},
+		{"GET", url + "/metrics", key, 200}, {"GET", url + "/metrics", "", 401}, {"GET", metrics, "", 200}, {"GET", url + "/readyz", "", 200},
+		{"GET", url + "/v1/stream/c?offset=-1&live=sse&access_token=" + token, "", 403},
+	} {
+		var headers []string
+		if test.token != "" {
+			headers = []string{"Authorization: Bearer " + test.token}
+		}
+		if reply := hosttest.Request(t, test.method, test.url, "", headers...); reply.Status != test.status {
+			t.Errorf("%s %s gave %+v", test.method, test.url, reply)
+		}
+	}
+	server.signal(syscall.SIGTERM).wait(0).logs("short enough to guess")
+	for _, hidden := range []string{secret, key, token} {
+		server.hides(hidden)
+	}
+}
+
+func TestCredentialsThatCannotWorkAreUsageErrors(t *testing.T) {
+	t.Parallel()
+	sh := newShell(t)
+	sh.run(2, "", "token", "--read", "a").logs("needs --jwt-secret")
+	sh.run(2, "", "token", "--jwt-secret", "hunter2").logs("would allow nothing").hides("hunter2")
+	sh.run(2, "", "token", "--jwt-secret", "s", "--read", "chat/").logs("all under chat is chat/**")
+	sh.run(2, "", "serve", "--jwt-secret", "hunter2", "--jwks-url", "http://127.0.0.1:1").logs("not both").hides("hunter2")
+	sh.run(2, "", "serve", "--jwt-issuer", "us").logs("needs a JWT secret")
+	sh.run(2, "", "serve", "--tls-cert", "cert.pem").logs("go together")
+}
+
+func TestServeWithTLS(t *testing.T) {
+	t.Parallel()
+	donor := httptest.NewTLSServer(http.NotFoundHandler()) // for its certificate, and a client that trusts it
+	defer donor.Close()
+	pair := donor.TLS.Certificates[0]
+	key, err := x509.MarshalPKCS8PrivateKey(pair.PrivateKey)
+	must(t, err)
+	file := filepath.Join(t.TempDir(), "both.pem")
+	must(t, os.WriteFile(file, append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: pair.Certificate[0]}),
+		pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})...), 0o600))
+
+	_, url := withDatabase(t).serve("--tls-cert", file, "--tls-key", file)
+	socket, _, err := websocket.Dial(t.Context(), url+"/v1/ws", &websocket.DialOptions{HTTPClient: donor.Client()})
+	if must(t, err); !strings.HasPrefix(url, "https://") {
+		t.Errorf("it listens at %s", url)
+	}
+	must(t, socket.Close(websocket.StatusNormalClosure, ""))
+}

@@ -1,0 +1,46 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/pgfan/pgfan/internal/doctor"
+	"github.com/pgfan/pgfan/internal/schema"
+)
+
+type doctorCommand struct {
+	DatabaseFlags
+	ListenFlag
+	ReportFlag
+}
+
+func (c *doctorCommand) Run(ctx context.Context) error {
+	direct, err := c.listenConfig()
+	if err != nil {
+		return err
+	}
+	pool, err := c.connectExisting(ctx)
+	if err != nil {
+		return err
+	}
+	defer pool.Close()
+	name, _ := schema.Parse(c.Schema) // Validate has
+	findings := doctor.Patient{Pool: pool, Listen: direct, Schema: name}.Examine(ctx)
+
+	if c.JSON {
+		err = printJSON(map[string]any{"checks": findings})
+	} else {
+		var rows [][]string
+		for _, f := range findings {
+			if rows = append(rows, []string{string(f.Level), f.Check, f.Detail}); f.Fix != "" {
+				rows = append(rows, []string{"", "", "Fix: " + f.Fix})
+			}
+		}
+		err = printTable(rows)
+	}
+	if slices.ContainsFunc(findings, func(f doctor.Finding) bool { return f.Level == doctor.Failure }) {
+		return errors.Join(err, errors.New("some checks failed"))
+	}
+	return err
+}

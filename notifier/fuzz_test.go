@@ -1,0 +1,19 @@
+package notifier
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/pgfan/pgfan/internal/fuzzseed"
+)
+
+func FuzzPayload(f *testing.F) {
+	fuzzseed.Add(f, "1 9f3a 5d41402abc4b2a76:1f 7d793037a0760186:2!", "1 0 ffffffffffffffff:7fffffffffffffff")
+	f.Fuzz(func(t *testing.T, payload string) {
+		for _, hint := range Parse(payload) {
+			if again := Parse(encode("1", map[Topic]Hint{hint.Topic: hint})[0]); hint.Seq < 0 || !slices.Equal(again, []Hint{hint}) {
+				t.Errorf("%+v came back as %+v", hint, again)
+			}
+		}
+	})
+}

@@ -1,0 +1,185 @@
+package drill
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net/http/httptest"
+	"net/url"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	toxiproxy "github.com/Shopify/toxiproxy/v2"
+	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/rs/zerolog"
+
+	"github.com/pgfan/pgfan/internal/hosttest"
+	"github.com/pgfan/pgfan/internal/localpg"
+	"github.com/pgfan/pgfan/internal/pgtest"
+	"github.com/pgfan/pgfan/internal/wake"
+)
+
+const configFile = `
+handler = [
+  {kind = "direct", url = "%[1]s", secret = "s", timeout = "10s"},
+  {kind = "routed", url = "%[1]s", secret = "s", timeout = "10s"},
+  {kind = "ended", url = "%[1]s", secret = "s", timeout = "10s"},
+]
+route = [{table = "routed", job = "routed", key = "{key}", stream = "routed/{key}"}]
+on_end = [{streams = "w*/*", job = "ended"}]
+jobs = {lease = "2s"}
+`
+
+// cluster is three hosts and a database, with a proxy on every link.
+type cluster struct {
+	t           *testing.T
+	dir         string
+	primary     *localpg.Server
+	generation  int // of the primary's folder
+	proxies     *toxiproxy.ApiServer
+	hosts       []*host
+	pool        *pgxpool.Pool // the drill's own
+	poolLink    *toxiproxy.Proxy
+	deliveries  *deliveries
+	binary, cfg string
+}
+
+type host struct {
+	database, clients *toxiproxy.Proxy
+	cmd               *exec.Cmd
+	url               string
+}
+
+func startCluster(t *testing.T) *cluster {
+	dir, err := os.MkdirTemp("", "pgfan-drill-") // PostgreSQL's user must be able to enter it
+	must(t, err)
+	t.Cleanup(func() { must(t, os.RemoveAll(dir)) })
+	must(t, os.Chmod(dir, 0o711))
+	c := &cluster{t: t, dir: dir, binary: filepath.Join(dir, "pgfan"), cfg: filepath.Join(dir, "pgfan.toml"), deliveries: newDeliveries()}
+	c.command("go", "build", "-o", c.binary, "../../cmd/pgfan")
+	hook := httptest.NewServer(c.deliveries)
+	t.Cleanup(hook.Close)
+	must(t, os.WriteFile(c.cfg, fmt.Appendf(nil, configFile, hook.URL), 0o600))
+
+	c.proxies = toxiproxy.NewServer(toxiproxy.NewMetricsContainer(nil), zerolog.Nop())
+	c.primary = c.startPostgres()
+	t.Cleanup(func() { must(t, errors.Join(c.primary.Halt(true), c.primary.Stop())) })
+	c.poolLink = c.proxy(addressOf(c.primary.URL()))
+	c.pool = pgtest.Connect(t, c.through(c.poolLink))
+	c.exec(`create table routed (key int, n int, primary key (key, n)); create table direct (like routed including all)`)
+	for range 3 {
+		h := &host{database: c.proxy(addressOf(c.primary.URL())), clients: c.proxy("127.0.0.1:0")}
+		c.hosts = append(c.hosts, h)
+		c.start(h)
+		t.Cleanup(func() { c.stop(h, syscall.SIGKILL) })
+	}
+	return c
+}
+
+func (c *cluster) command(name string, args ...string) {
+	if output, err := exec.CommandContext(c.t.Context(), name, args...).CombinedOutput(); err != nil {
+		c.t.Fatalf("%s: %v\n%s", name, err, output)
+	}
+}
+
+func (c *cluster) folder() string { return filepath.Join(c.dir, fmt.Sprint("postgres-", c.generation)) }
+
+func (c *cluster) startPostgres() *localpg.Server {
+	server, err := localpg.Start(c.t.Context(), localpg.Config{Dir: c.folder(), Settings: map[string]string{"max_wal_size": "64MB", "min_wal_size": "32MB"}})
+	must(c.t, err)
+	return server
+}
+
+func addressOf(rawURL string) string {
+	u, _ := url.Parse(rawURL)
+	return u.Host
+}
+
+func (c *cluster) through(link *toxiproxy.Proxy) string {
+	return strings.Replace(c.primary.URL(), addressOf(c.primary.URL()), link.Listen, 1)
+}
+
+// proxy listens below the ephemeral ports, where no outgoing connection can take its own while it is cut.
+func (c *cluster) proxy(upstream string) (p *toxiproxy.Proxy) {
+	hosttest.Eventually(c.t, "a port is free", func() bool {
+		p = toxiproxy.NewProxy(c.proxies, "", fmt.Sprint("127.0.0.1:", 10000+rand.IntN(10000)), upstream)
+		return p.Start() == nil
+	})
+	c.t.Cleanup(p.Stop)
+	return p
+}
+
+func (c *cluster) redirect(p *toxiproxy.Proxy, upstream string) {
+	must(c.t, p.Update(&toxiproxy.Proxy{Listen: p.Listen, Upstream: upstream, Enabled: true}))
+}
+
+var listening = regexp.MustCompile(`msg=listening url=(\S+)\n`)
+
+func (c *cluster) start(h *host) {
+	h.cmd = exec.CommandContext(context.WithoutCancel(c.t.Context()), c.binary, "serve", "--addr=127.0.0.1:0", "--config", c.cfg, "--database-url", c.through(h.database))
+	log := new(hosttest.Output)
+	h.cmd.Env, h.cmd.Stderr = []string{}, log
+	must(c.t, h.cmd.Start())
+	c.t.Cleanup(func() {
+		if text := log.String(); c.t.Failed() || strings.Contains(text, "panic") {
+			c.t.Errorf("a host logged:\n%s", text[max(len(text)-1500, 0):])
+		}
+	})
+	hosttest.Eventually(c.t, "a host listens", func() bool { return listening.MatchString(log.String()) })
+	h.url = listening.FindStringSubmatch(log.String())[1]
+	c.redirect(h.clients, addressOf(h.url))
+}
+
+func (c *cluster) stop(h *host, signal syscall.Signal) {
+	_ = h.cmd.Process.Signal(signal) // Wait tells if it had died before
+	err := h.cmd.Wait()
+	if status, _ := h.cmd.ProcessState.Sys().(syscall.WaitStatus); signal == syscall.SIGKILL && status.Signal() != signal || signal != syscall.SIGKILL && err != nil {
+		c.t.Errorf("after %v, a host ended with %v", signal, err)
+	}
+}
+
+// text runs a query until the database answers.
+func (c *cluster) text(query string, args ...any) (result string) {
+	c.t.Helper()
+	c.retry(query, func(ctx context.Context) error { return c.pool.QueryRow(ctx, query, args...).Scan(&result) })
+	return result
+}
+
+func (c *cluster) exec(statements string) {
+	c.t.Helper()
+	c.retry(statements, func(ctx context.Context) error {
+		_, err := c.pool.Exec(ctx, statements)
+		return err
+	})
+}
+
+func (c *cluster) retry(what string, try func(context.Context) error) {
+	c.t.Helper()
+	ctx, cancel := context.WithTimeout(c.t.Context(), hosttest.Patience)
+	defer cancel()
+	for err := try(ctx); err != nil; err = try(ctx) {
+		if !wake.Sleep(ctx, 20*time.Millisecond) {
+			c.t.Fatalf("%s: %v", what, err)
+		}
+	}
+}
+
+// await asks until the answer is yes. While the count of finished jobs grows, it goes on waiting.
+func (c *cluster) await(query string) {
+	c.t.Helper()
+	const progress = `select count(*)::text from pgfan.finished_jobs`
+	for deadline, last := time.Now(), ""; c.text(`select (`+query+`)::text`) != "true"; time.Sleep(50 * time.Millisecond) {
+		if now := c.text(progress); now != last {
+			deadline, last = time.Now().Add(hosttest.Patience), now
+		} else if time.Now().After(deadline) {
+			c.t.Fatalf("gave up waiting for %s", query)
+		}
+	}
+}

@@ -1,0 +1,65 @@
+// Package drill runs real servers under load while it breaks them, their database
+// and their connections, and then checks that nothing was lost, repeated or reordered.
+//
+//	go test ./test/drill -v -timeout 30m -faults 200 -seed 7
+package drill
+
+import (
+	"flag"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/pgfan/pgfan/internal/hosttest"
+)
+
+var (
+	faultCount = flag.Int("faults", 0, "how many faults to cause; by default each kind once")
+	seed       = flag.Uint64("seed", 1, "what decides the faults and their order")
+)
+
+var must = hosttest.Must
+
+func TestDrill(t *testing.T) {
+	random := rand.New(rand.NewPCG(*seed, 0))
+	c := startCluster(t)
+	l := startLoad(c)
+
+	// Dealing from a deck gives each kind its share, however short the run.
+	var deck []string
+	caused := map[string]int{}
+	for range max(*faultCount, len(faults)) {
+		if len(deck) == 0 {
+			deck = slices.Sorted(maps.Keys(faults))
+			random.Shuffle(len(deck), func(i, j int) { deck[i], deck[j] = deck[j], deck[i] })
+		}
+		time.Sleep(between(random, 100, 400)) // too short to have recovered from the last one
+		faults[deck[0]](c, l, random)
+		caused[deck[0]]++
+		deck = deck[1:]
+	}
+
+	history := l.finish()
+	if problems := history.check(c); len(problems) > 0 {
+		t.Fatalf("seed %d:\n%s", *seed, strings.Join(problems[:min(len(problems), 20)], "\n"))
+	}
+	t.Logf("PostgreSQL %s, seed %d, faults %v; %s", c.text(`show server_version`), *seed, caused, history)
+
+	for want, plant := range map[string]string{
+		"acked chunks":     `delete from pgfan.runs where stream_id = (select id from pgfan.streams where name = 'w0/0')`,
+		"never enqueued":   `delete from pgfan.finished_jobs where id = (select min(id) from pgfan.finished_jobs where kind = 'direct')`,
+		"finished out of":  `update pgfan.finished_jobs set finished_at = now() where id = (select min(id) from pgfan.finished_jobs where kind = 'routed')`,
+		"on_end jobs, not": `delete from pgfan.finished_jobs where id = (select min(id) from pgfan.finished_jobs where kind = 'ended')`,
+	} {
+		if c.exec(plant); !strings.Contains(strings.Join(history.check(c), "\n"), want) {
+			t.Errorf("the checker missed a planted loss: %s", plant)
+		}
+	}
+}
+
+func between(random *rand.Rand, leastMs, mostMs int) time.Duration {
+	return time.Duration(leastMs+random.IntN(mostMs-leastMs)) * time.Millisecond
+}

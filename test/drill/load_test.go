@@ -1,0 +1,197 @@
+package drill
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/pgfan/pgfan/client"
+	"github.com/pgfan/pgfan/internal/hosttest"
+	"github.com/pgfan/pgfan/internal/wake"
+)
+
+const (
+	writers         = 9
+	chunksPerStream = 150
+	keys            = 8
+)
+
+// load is writers, readers and enqueuers that keep going through every fault.
+type load struct {
+	*cluster
+	ctx       context.Context
+	addresses []string // of the hosts' proxies
+	stopping  atomic.Bool
+	parts     sync.WaitGroup
+	routing   sync.RWMutex // held to pause the inserts into the routed table
+	acked     atomic.Int64
+
+	mu      sync.Mutex
+	history history
+}
+
+func startLoad(c *cluster) *load {
+	ctx, cancel := context.WithCancel(c.t.Context())
+	l := &load{cluster: c, ctx: ctx, history: history{acked: map[string][]string{}, seen: map[string][][]string{}, deliveries: c.deliveries}}
+	var clients []*client.Client
+	for _, h := range c.hosts {
+		connected, err := client.Dial(ctx, h.clients.Listen, client.Options{})
+		must(c.t, err)
+		clients, l.addresses = append(clients, connected), append(l.addresses, h.clients.Listen)
+		c.t.Cleanup(connected.Close)
+	}
+	c.t.Cleanup(func() { cancel(); l.parts.Wait() })
+	for i := range writers {
+		l.run(func() error { return l.write(i, clients) })
+	}
+	for key := range keys {
+		l.run(func() error { return l.insert(key, new(sync.RWMutex), enqueueSQL) })
+		l.run(func() error {
+			return l.insert(key, &l.routing, `insert into routed values ($1, $2) on conflict do nothing`)
+		})
+	}
+	return l
+}
+
+// The table makes a repeat harmless after a commit whose outcome is unknown.
+const enqueueSQL = `with new as (insert into direct values ($1, $2) on conflict do nothing returning *)
+	select pgfan.enqueue('direct', to_json(new), key => 'direct:' || key) from new`
+
+func (l *load) run(part func() error) {
+	l.parts.Go(func() {
+		if err := part(); err != nil && l.ctx.Err() == nil {
+			l.t.Error(err)
+		}
+	})
+}
+
+// write fills one stream after another. Each has a reader on each of the other hosts.
+func (l *load) write(id int, clients []*client.Client) error {
+	for number := 0; !l.stopping.Load(); number++ {
+		name, at := fmt.Sprint("w", id, "/", number), id+number
+		if _, err := clients[at%3].Create(l.ctx, name, "application/json"); err != nil {
+			return err
+		}
+		l.run(func() error { return l.subscribe(name, clients[(at+1)%3]) })
+		l.run(func() error { return l.followEvents(name, at+2) })
+		w := clients[at%3].Writer(name, client.WriterOptions{})
+		var sent []string
+		for len(sent) < chunksPerStream && !l.stopping.Load() {
+			sent = append(sent, fmt.Sprintf(`"%s %d"`, name, len(sent)+1))
+			if err := w.Append(l.ctx, []byte(sent[len(sent)-1])); err != nil {
+				return fmt.Errorf("writing %s: %w", name, err)
+			}
+			if time.Sleep(8 * time.Millisecond); len(sent)%10 == 0 {
+				if _, err := w.Flush(l.ctx); err != nil {
+					return fmt.Errorf("writing %s: %w", name, err)
+				}
+				l.acked.Add(10)
+			}
+		}
+		if err := w.Close(l.ctx); err != nil {
+			return fmt.Errorf("closing %s: %w", name, err)
+		}
+		l.record(func(h *history) { h.acked[name] = sent })
+	}
+	return nil
+}
+
+func (l *load) record(change func(*history)) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	change(&l.history)
+}
+
+func (l *load) subscribe(name string, through *client.Client) error {
+	subscription, err := through.Subscribe(l.ctx, client.Cursor{Stream: name})
+	if err != nil {
+		return fmt.Errorf("subscribing to %s: %w", name, err)
+	}
+	defer subscription.Close()
+	var seen []string
+	for {
+		batch, err := subscription.Next(l.ctx)
+		if errors.Is(err, io.EOF) {
+			l.record(func(h *history) { h.seen[name] = append(h.seen[name], seen) })
+			return nil
+		} else if err != nil {
+			return fmt.Errorf("reading %s: %w", name, err)
+		}
+		for _, c := range batch.Chunks {
+			seen = append(seen, string(c))
+		}
+	}
+}
+
+// followEvents reads as an EventSource behind a load balancer does: each connection goes to the next host.
+func (l *load) followEvents(name string, at int) error {
+	var seen []string
+	for lastID := "-1"; wake.Sleep(l.ctx, 30*time.Millisecond); at++ {
+		request, _ := http.NewRequestWithContext(l.ctx, http.MethodGet, "http://"+l.addresses[at%3]+"/v1/stream/"+name+"?live=sse&offset="+lastID, nil)
+		request.Close = true
+		response, err := http.DefaultClient.Do(request)
+		if err != nil {
+			continue
+		} else if response.StatusCode != http.StatusOK && response.StatusCode != http.StatusServiceUnavailable {
+			return errors.Join(fmt.Errorf("reading %s from %s gave %s", name, lastID, response.Status), response.Body.Close())
+		}
+		fields := map[string]string{}
+		for lines := bufio.NewScanner(response.Body); lines.Scan(); {
+			if field, value, ok := strings.Cut(lines.Text(), ":"); ok || field != "" {
+				fields[field] = strings.TrimSpace(value)
+				continue
+			}
+			var chunks []json.RawMessage
+			if fields["event"] == "data" && json.Unmarshal([]byte(fields["data"]), &chunks) == nil {
+				lastID = fields["id"]
+			} else if strings.Contains(fields["data"], `"streamClosed":true`) {
+				l.record(func(h *history) { h.seen[name] = append(h.seen[name], seen) })
+				return response.Body.Close()
+			}
+			for _, c := range chunks {
+				seen = append(seen, string(c))
+			}
+			clear(fields)
+		}
+		_ = response.Body.Close() // it has been cut
+	}
+	return nil
+}
+
+// insert commits a key's numbers one after another, each as often as it takes.
+func (l *load) insert(key int, pause *sync.RWMutex, statement string) error {
+	n := 0
+	for !l.stopping.Load() && l.ctx.Err() == nil {
+		pause.RLock()
+		for n++; wake.Sleep(l.ctx, 100*time.Millisecond); {
+			if _, err := l.pool.Exec(l.ctx, statement, key, n); err == nil {
+				break
+			}
+		}
+		pause.RUnlock()
+	}
+	l.record(func(h *history) { h.inserted += n })
+	return nil
+}
+
+// finish lets all that has begun come to its end.
+func (l *load) finish() *history {
+	l.stopping.Store(true)
+	done := make(chan struct{})
+	go func() { l.parts.Wait(); close(done) }()
+	select {
+	case <-done:
+	case <-time.After(2 * hosttest.Patience):
+		l.t.Fatal("a writer or a reader never finished")
+	}
+	l.await(`(select count(*) from routed) <= (select count(*) from pgfan.jobs where kind = 'routed') and not exists (select from pgfan.job_queue)`)
+	return &l.history
+}
