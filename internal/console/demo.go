@@ -21,8 +21,8 @@ import (
 const (
 	maxDemos = 4
 	demoTTL  = 10 * time.Minute
-	// demoPause is the mean time between tokens, which makes the text last most of a minute.
-	demoPause  = 80 * time.Millisecond
+	// demoPause is the mean time between tokens, which makes the text last about half a minute.
+	demoPause  = 90 * time.Millisecond
 	endTimeout = time.Second
 )
 

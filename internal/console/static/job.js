@@ -41,7 +41,7 @@ export function jobView(id, signal, changed) {
   const note = el("p", { class: "note" });
   const args = el("pre");
   const errors = el("div");
-  const body = el("div", { class: "job", tabindex: "0", role: "region", "aria-label": "Args and errors" }, el("h3", {}, "Args"), args, errors);
+  const body = el("div", { class: "job", tabindex: "0", role: "region", "aria-label": "Errors and args" }, errors, el("h3", {}, "Args"), args);
 
   /** @param {string} mutation */
   const act = (mutation) => async () => {

@@ -28,5 +28,5 @@ export function signInForm(refusal, submit) {
 /** @param {Error & {code: string}} refusal */
 function explain({ code, message }) {
   if (code === "forbidden") return "That token is valid, but it is not an admin's. The console needs admin.";
-  return `That was refused: ${message.replace(/^unauthenticated: /, "")}.`;
+  return `That was refused: ${message.replace(/^unauthenticated: |; retrying.*$/g, "")}.`;
 }

@@ -1,0 +1,251 @@
+// The console in Chromium. It has a server of its own, which starts empty and has credentials.
+import { execFileSync, spawn } from "node:child_process";
+import { once } from "node:events";
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { createServer, request } from "node:http";
+import { connect } from "node:net";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { createInterface } from "node:readline";
+import { chromium } from "playwright-core";
+import { afterAll, beforeAll, expect, inject, onTestFinished, test, vi } from "vitest";
+import { indent } from "../../internal/console/static/format.js";
+import { latency, parse, rate } from "../../internal/console/static/metrics.js";
+
+const KEY = "an-api-key-that-is-long-enough-for-a-test";
+const SECRET = "--jwt-secret=a-secret-that-is-long-enough-for-a-test";
+const HTML = `<img src=x onerror="document.title='ran'"><b>bold`;
+const folder = mkdtempSync(join(tmpdir(), "pgfan-console-"));
+const binary = join(folder, "pgfan");
+let hookStatus = 410;
+const hook = createServer((_, reply) => reply.writeHead(hookStatus).end(HTML));
+let browser, server, url;
+
+async function serve(address) {
+  const flags = [`--addr=${address}`, `--data-dir=${join(folder, "data")}`, `--config=${join(folder, "pgfan.toml")}`, `--api-key=${KEY}`, SECRET];
+  server = spawn(binary, ["serve", ...flags], { env: { ...process.env, DATABASE_URL: "", PGFAN_DATABASE_URL: "" }, stdio: ["ignore", "inherit", "pipe"] });
+  url = await new Promise((resolve, reject) => {
+    let last;
+    server.on("close", () => reject(new Error(`pgfan serve exited: ${last}`)));
+    createInterface({ input: server.stderr }).on("line", (line) => {
+      const listening = (last = line).match(/msg=listening url=(\S+)/);
+      if (listening) resolve(listening[1]);
+    });
+  });
+  await vi.waitUntil(async () => (await fetch(`${url}/readyz`)).ok, { timeout: 20_000 });
+}
+
+const stop = () => server?.kill() && once(server, "exit");
+
+async function listen(site) {
+  await once(site.listen(0, "127.0.0.1"), "listening");
+  return `http://127.0.0.1:${site.address().port}`;
+}
+
+beforeAll(async () => {
+  execFileSync("go", ["build", "-o", binary, "../../cmd/pgfan"], { cwd: import.meta.dirname, stdio: "inherit" });
+  writeFileSync(join(folder, "pgfan.toml"), `[[handler]]\nkind = "send_mail"\nurl = "${await listen(hook)}"\nsecret = "${KEY}"\n`);
+  const executablePath = process.env.CHROMIUM ?? execFileSync("which", ["chromium"], { encoding: "utf8" }).trim();
+  browser = await chromium.launch({ executablePath, args: ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"] });
+  await serve("127.0.0.1:0");
+});
+afterAll(async () => {
+  await Promise.all([browser?.close(), stop()]);
+  hook.close();
+  rmSync(folder, { recursive: true });
+});
+
+const eventually = (read) => expect.poll(read, { timeout: 20_000, interval: 25 });
+const textOf = (page, selector) => eventually(() => page.textContent(selector));
+const button = (page, name) => page.getByRole("button", { name, exact: true });
+
+async function call(method, path, body) {
+  const reply = await fetch(url + path, { method, body, headers: { Authorization: `Bearer ${KEY}`, "Content-Type": "application/json" } });
+  const text = await reply.text();
+  expect(reply.ok, text).toBe(true);
+  return text;
+}
+
+async function graphql(query, variables) {
+  const { data, errors } = JSON.parse(await call("POST", "/graphql", JSON.stringify({ query, variables })));
+  expect(errors).toBeUndefined();
+  return data;
+}
+
+const append = (stream, chunks, type) =>
+  graphql("mutation ($stream: String!, $chunks: [String!]!, $type: String) { append(stream: $stream, chunks: $chunks, contentType: $type) { seq } }", { stream, chunks, type });
+
+/** Opens a page that must throw nothing, keep to its policy, and ask nothing of any other place than base. */
+async function open(fragment = "", { base = url, key = KEY, viewport } = {}) {
+  const page = await browser.newPage({ viewport });
+  const faults = [];
+  const check = (target) => (target.url().replace(/^ws/, "http").startsWith(`${base}/`) && !target.url().includes(KEY)) || faults.push(target.url());
+  page.on("request", check).on("websocket", check).on("pageerror", (error) => faults.push(error.message));
+  page.on("console", (message) => /Content Security Policy|Trusted/.test(message.text()) && faults.push(message.text()));
+  onTestFinished(async () => {
+    await page.close();
+    expect(faults).toEqual([]);
+  });
+  await page.goto(`${base}/${fragment}`);
+  if (key) await signIn(page, key);
+  return page;
+}
+
+async function signIn(page, token) {
+  await page.getByLabel("Admin token or API key").fill(token);
+  await page.keyboard.press("Enter");
+}
+
+test("a newcomer starts the demo, reloads, sees it resume, and cancels it", async () => {
+  const page = await open();
+  await textOf(page, ".placeholder h2").toBe("No streams yet");
+  await button(page, "Start a demo stream").press("Enter");
+  await textOf(page, ".output").toMatch(/^This is a demo/);
+  await page.reload();
+  await textOf(page, ".detail footer").toMatch(/^[1-9]\d* chunks replayed · [1-9]\d* live/);
+  await textOf(page, ".charts figure:nth-child(1) strong").toMatch(/^[1-9].*\/s/);
+  await textOf(page, ".charts figure:nth-child(3) strong").toMatch(/\d m?s$/);
+
+  await button(page, "Cancel").click();
+  await textOf(page, ".facts").toContain("Cancelled in the console");
+  await textOf(page, ".rows .badge").toBe("cancelled");
+  expect(await page.textContent(".output")).toBe(await call("GET", `/v1/text/${await page.textContent(".detail h2")}`));
+});
+
+test("the prompt explains a wrong token and one that isn't an admin's, and signing out forgets", async () => {
+  const page = await open("", { key: "wrong" });
+  await textOf(page, ".problem").toContain("refused");
+  await signIn(page, execFileSync(binary, ["token", SECRET, "--read=**"], { encoding: "utf8" }).trim());
+  await textOf(page, ".problem").toContain("not an admin's");
+  await signIn(page, execFileSync(binary, ["token", SECRET, "--admin"], { encoding: "utf8" }).trim());
+  await button(page, "Sign out").click();
+  expect(await page.evaluate(() => sessionStorage.length + localStorage.length)).toBe(0);
+});
+
+test("streams are searched, paged and opened from the keyboard", async () => {
+  await Promise.all(Array.from({ length: 30 }, (_, i) => append(`list/item-${10 + i}`, [`text ${10 + i}`])));
+  const page = await open();
+  const names = () => eventually(() => page.locator(".rows .name").allTextContents());
+  const search = page.getByLabel("Search streams");
+  await search.fill("item");
+  await eventually(() => page.url()).toContain("search=item");
+  await textOf(page, ".rows .name").toBe("list/item-10");
+  await button(page, "Next").press("Enter");
+  await names().toEqual([35, 36, 37, 38, 39].map((n) => `list/item-${n}`));
+  await search.fill("a//b");
+  await textOf(page, ".empty").toContain("empty segment");
+  await search.fill("list/*7");
+  await names().toEqual(["list/item-17", "list/item-27", "list/item-37"]);
+  await page.keyboard.press("Tab");
+  await page.keyboard.press("Enter");
+  await textOf(page, ".output").toBe("text 17");
+});
+
+test("markup in a name, content or reason is shown as text", async () => {
+  const name = `${HTML} & #50% +é`;
+  await append(name, [HTML]);
+  await graphql("mutation ($name: String!, $why: String) { close(stream: $name, status: FAILED, reason: $why) { id } }", { name, why: HTML });
+  const page = await open("#search=onerror");
+  await page.getByRole("link", { name }).click();
+  await textOf(page, ".facts").toContain(HTML);
+  expect([await page.textContent(".detail h2"), await page.textContent(".output")]).toEqual([name, HTML]);
+  expect(await page.locator("main img, main b").count()).toBe(0);
+});
+
+test("JSON, bytes and long streams are shown within bounds, and a replaced stream afresh", async () => {
+  await append("kinds/json", Array.from({ length: 600 }, (_, n) => `{"n":${n}}`), "application/json");
+  await append("kinds/bytes", ["AP8="], "application/octet-stream");
+  await append("kinds/long", ["word ".repeat(50_000), "end"]);
+  const page = await open("#search=kinds&stream=kinds/json");
+  await textOf(page, ".output div").toBe(`{"n":100}`);
+  await append("kinds/json", [`"last"`], "application/json");
+  await textOf(page, ".output div:nth-child(500):last-child").toBe(`"last"`);
+  expect(await page.textContent(".note")).toContain("Only the end");
+
+  await page.getByRole("link", { name: "kinds/long" }).click();
+  await textOf(page, ".output").toMatch(/word end$/);
+  expect(await page.textContent(".output")).toHaveLength(100_000);
+
+  await page.getByRole("link", { name: "kinds/bytes" }).click();
+  await textOf(page, ".output").toBe("AP8=");
+  await call("DELETE", "/v1/stream/kinds/bytes");
+  await append("kinds/bytes", ["now text"]);
+  await textOf(page, ".output").toBe("now text");
+});
+
+test("a failed job shows its error and exact args, and is retried", async () => {
+  await graphql(`mutation { enqueue(kind: "send_mail", args: {id: 12345678901234567890, to: ${JSON.stringify(HTML)}}) { id } }`);
+  const page = await open();
+  await page.getByRole("link", { name: "Jobs" }).click();
+  await page.getByRole("link", { name: "Failed", exact: true }).click();
+  await page.getByRole("link", { name: /send_mail failed/ }).click();
+  await textOf(page, "pre.error").toContain("<b>bold");
+  expect(await page.textContent(".job > pre")).toBe(`{\n  "id": 12345678901234567890,\n  "to": ${JSON.stringify(HTML)}\n}`);
+  hookStatus = 200;
+  await button(page, "Retry").click();
+  await textOf(page, ".detail .badge").toBe("completed");
+});
+
+test("a job that nobody handles says so, and is cancelled", async () => {
+  const { enqueue } = await graphql(`mutation { enqueue(kind: "unknown") { id } }`);
+  const page = await open(`#view=jobs&job=${enqueue.id}`);
+  await textOf(page, ".note").toContain("No worker");
+  await button(page, "Cancel").click();
+  await textOf(page, ".detail .badge").toBe("cancelled");
+});
+
+test("nothing overflows a phone's screen", async () => {
+  const long = "w".repeat(120);
+  await append(long, [long]);
+  const { enqueue } = await graphql(`mutation { enqueue(kind: "${long}", key: "${long}", args: "${long}") { id } }`);
+  const page = await open("", { viewport: { width: 375, height: 667 } });
+  for (const [fragment, part] of [["#search=www", ".rows"], [`#stream=${long}`, ".output"], ["#view=jobs", ".rows"], [`#view=jobs&job=${enqueue.id}`, ".job"]]) {
+    await page.goto(`${url}/${fragment}`);
+    await textOf(page, part).toContain(long);
+    const overflowing = await page.$$eval("html, .card, .rows, .output, .job", (all) => all.filter((e) => e.scrollWidth > e.clientWidth).map((e) => e.className));
+    expect(overflowing, fragment).toEqual([]);
+  }
+});
+
+test("without credentials there is no prompt, and a path prefix works", async () => {
+  const target = new URL(inject("url"));
+  const strip = (path) => path.replace("/tools/pgfan", "");
+  const proxy = createServer((incoming, reply) => {
+    const outgoing = request(new URL(strip(incoming.url), target), { method: incoming.method, headers: incoming.headers });
+    incoming.pipe(outgoing).on("error", () => reply.destroy()).on("response", (answer) => answer.pipe(reply.writeHead(answer.statusCode, answer.headers)));
+  }).on("upgrade", (incoming, client) => {
+    const upstream = connect(target.port, target.hostname).on("error", () => client.destroy());
+    upstream.write(`GET ${strip(incoming.url)} HTTP/1.1\r\n${Object.entries(incoming.headers).map(([name, value]) => `${name}: ${value}\r\n`).join("")}\r\n`);
+    client.on("error", () => upstream.destroy()).pipe(upstream).pipe(client);
+  });
+  onTestFinished(() => void proxy.close());
+  const page = await open("", { base: `${await listen(proxy)}/tools/pgfan`, key: "" });
+  await button(page, "Start a demo stream").click();
+  await textOf(page, ".output").toMatch(/^This/);
+  await button(page, "Cancel").click();
+  await textOf(page, ".detail .badge").toBe("cancelled");
+});
+
+test("a lost server is shown, and the page carries on once it is back", async () => {
+  await append("restart", ["before "]);
+  const page = await open("#stream=restart");
+  await textOf(page, ".output").toBe("before ");
+  await stop();
+  await textOf(page, "#banner").toContain("can't be reached");
+  await serve(new URL(url).host);
+  await append("restart", ["after"]);
+  await textOf(page, ".output").toBe("before after");
+  await textOf(page, "#banner").toBe("");
+});
+
+test("rates and quantiles come from the difference of two scrapes", () => {
+  const scrape = (at, n, ...counts) =>
+    parse(`pgfan_n{k="a} b"} ${n}\npgfan_n{k="c"} 1e+06\n` + ["0.001", "0.002", "+Inf"].map((le, i) => `pgfan_append_duration_seconds_bucket{le="${le}"} ${counts[i]}\n`).join(""), at);
+  const [from, to] = [scrape(1, 10, 5, 5, 5), scrape(3, 30, 5, 13, 15)];
+  expect([rate(from, to, "n"), rate(to, from, "n")]).toEqual([10, NaN]);
+  expect([latency(from, to, 0.4), latency(from, to, 0.99), latency(to, to, 0.5)]).toEqual([0.0015, 0.002, NaN]);
+});
+
+test("indenting JSON leaves its strings and numbers alone", () => {
+  expect(indent(String.raw`{"a, \"b": [ 1.10, {} ]}`)).toBe(`{\n  "a, \\"b": [\n    1.10,\n    {}\n  ]\n}`);
+});
