@@ -1,41 +1,30 @@
-// The console in Chromium. It has a server of its own, which starts empty and has credentials.
-import { execFileSync, spawn } from "node:child_process";
+// The console in Chromium. It has a server and a schema of its own, to start empty and have credentials.
+import { execFileSync } from "node:child_process";
 import { once } from "node:events";
-import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { writeFileSync } from "node:fs";
 import { createServer, request } from "node:http";
 import { connect } from "node:net";
-import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { createInterface } from "node:readline";
 import { chromium } from "playwright-core";
 import { afterAll, beforeAll, expect, inject, onTestFinished, test, vi } from "vitest";
 import { indent } from "../../internal/console/static/format.js";
 import { latency, parse, rate } from "../../internal/console/static/metrics.js";
+import { launch } from "./server.js";
 
 const KEY = "an-api-key-that-is-long-enough-for-a-test";
 const SECRET = "--jwt-secret=a-secret-that-is-long-enough-for-a-test";
 const HTML = `<img src=x onerror="document.title='ran'"><b>bold`;
-const folder = mkdtempSync(join(tmpdir(), "pgfan-console-"));
-const binary = join(folder, "pgfan");
+const binary = inject("binary");
+const config = join(inject("folder"), "console.toml");
 let hookStatus = 410;
 const hook = createServer((_, reply) => reply.writeHead(hookStatus).end(HTML));
-let browser, server, url;
+let browser, url, stop;
 
 async function serve(address) {
-  const flags = [`--addr=${address}`, `--data-dir=${join(folder, "data")}`, `--config=${join(folder, "pgfan.toml")}`, `--api-key=${KEY}`, SECRET];
-  server = spawn(binary, ["serve", ...flags], { env: { ...process.env, DATABASE_URL: "", PGFAN_DATABASE_URL: "" }, stdio: ["ignore", "inherit", "pipe"] });
-  url = await new Promise((resolve, reject) => {
-    let last;
-    server.on("close", () => reject(new Error(`pgfan serve exited: ${last}`)));
-    createInterface({ input: server.stderr }).on("line", (line) => {
-      const listening = (last = line).match(/msg=listening url=(\S+)/);
-      if (listening) resolve(listening[1]);
-    });
-  });
+  const flags = [`--addr=${address}`, "--schema=console", `--config=${config}`, `--api-key=${KEY}`, SECRET];
+  ({ url, stop } = await launch(binary, ["serve", ...flags], inject("databaseURL")));
   await vi.waitUntil(async () => (await fetch(`${url}/readyz`)).ok, { timeout: 20_000 });
 }
-
-const stop = () => server?.kill() && once(server, "exit");
 
 async function listen(site) {
   await once(site.listen(0, "127.0.0.1"), "listening");
@@ -43,16 +32,14 @@ async function listen(site) {
 }
 
 beforeAll(async () => {
-  execFileSync("go", ["build", "-o", binary, "../../cmd/pgfan"], { cwd: import.meta.dirname, stdio: "inherit" });
-  writeFileSync(join(folder, "pgfan.toml"), `[[handler]]\nkind = "send_mail"\nurl = "${await listen(hook)}"\nsecret = "${KEY}"\n`);
+  writeFileSync(config, `[[handler]]\nkind = "send_mail"\nurl = "${await listen(hook)}"\nsecret = "${KEY}"\n`);
   const executablePath = process.env.CHROMIUM ?? execFileSync("which", ["chromium"], { encoding: "utf8" }).trim();
   browser = await chromium.launch({ executablePath, args: ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"] });
   await serve("127.0.0.1:0");
 });
 afterAll(async () => {
-  await Promise.all([browser?.close(), stop()]);
+  await Promise.all([browser?.close(), stop?.()]);
   hook.close();
-  rmSync(folder, { recursive: true });
 });
 
 const eventually = (read) => expect.poll(read, { timeout: 20_000, interval: 25 });

@@ -1,13 +1,10 @@
 // The live view of one stream.
+import { connect } from "../v1/pgfan.js";
 import { graphql, root, token } from "./api.js";
 import { actionButton, badge, el, facts, setChildren, setText } from "./dom.js";
 import { count, moment } from "./format.js";
 import { output } from "./output.js";
 import { poll } from "./poll.js";
-
-// It is served from another path than it has in the source tree.
-/** @type {typeof import("../../../client/js/pgfan.js")} */
-const { connect } = await import(new URL("v1/pgfan.js", root).href);
 
 /** @typedef {{id: number, seq: number, trimmedSeq: number, status: string, contentType: string, createdAt: string}} Stream */
 
