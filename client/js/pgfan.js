@@ -559,8 +559,8 @@ class Subscription extends Task {
     super(pool);
     this.#cursor = { stream, after, streamId };
     // NaN would travel as null, and read from the start.
-    if (Number.isSafeInteger(after)) this.start(stream);
-    else this.fail(new PgfanError("invalid", `after must be a whole number, not ${after}`));
+    if ([after, streamId ?? 0].every(Number.isSafeInteger)) this.start(stream);
+    else this.fail(new PgfanError("invalid", `after and streamId must be whole numbers, not ${after} and ${streamId}`));
   }
 
   async next() {
@@ -763,6 +763,7 @@ class Producer extends Task {
       if (this.#encoder.held) this.#enqueue({ op: "append" }, `,"chunks":["\uFFFD"]`);
       this.#enqueue({ op: "close", status, reason });
       this.#closing = this.flush().then(() => {});
+      this.#closing.catch(() => {}); // a cancel must not crash a caller who didn't wait
     }
     return this.#closing;
   }
