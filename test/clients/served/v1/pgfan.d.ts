@@ -1,0 +1,1 @@
+export * from "../../../../client/js/pgfan.js";
