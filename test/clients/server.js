@@ -1,34 +1,50 @@
 // Builds pgfan and serves it, with a private PostgreSQL, for the whole run.
-// Tests get its address from inject("url").
+// Tests get its address from inject("url"), and more servers from programs.js.
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdtempSync, rmSync } from "node:fs";
+import { mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 
-export default async function setup(project) {
-  const folder = mkdtempSync(join(tmpdir(), "pgfan-clients-"));
-  const binary = join(folder, "pgfan");
-  execFileSync("go", ["build", "-o", binary, "../../cmd/pgfan"], { cwd: import.meta.dirname, stdio: "inherit" });
+/** Builds a Go package of this repository, and returns the binary. */
+export function build(source, binary) {
+  execFileSync("go", ["build", "-o", binary, `../../${source}`], { cwd: import.meta.dirname, stdio: "inherit" });
+  return binary;
+}
 
-  const flags = ["--addr=127.0.0.1:0", `--data-dir=${join(folder, "data")}`, "--long-poll-timeout=500ms"];
-  const env = { ...process.env, DATABASE_URL: "", PGFAN_DATABASE_URL: "" };
-  const server = spawn(binary, ["serve", ...flags], { env, stdio: ["ignore", "inherit", "pipe"] });
+/** Runs a program, and returns once it has logged the URL that it listens on. */
+export async function launch(binary, args, databaseURL = "") {
+  const env = { ...process.env, DATABASE_URL: databaseURL, PGFAN_DATABASE_URL: databaseURL };
+  const server = spawn(binary, args, { env, stdio: ["ignore", "inherit", "pipe"] });
   const exited = once(server, "exit");
   const url = await new Promise((resolve, reject) => {
-    exited.then(([status]) => reject(new Error(`pgfan serve exited with ${status}`)));
+    exited.then(([status]) => reject(new Error(`${binary} exited with ${status}`)), reject);
     createInterface({ input: server.stderr }).on("line", (line) => {
       console.error(line);
-      const listening = line.match(/msg=listening url=(\S+)/);
+      const listening = line.match(/listening url=(\S+)/);
       if (listening) resolve(listening[1]);
     });
   });
+  const stop = async (signal = "SIGTERM") => {
+    server.kill(signal);
+    return (await exited)[0];
+  };
+  return { url, stop };
+}
+
+export default async function setup(project) {
+  const folder = mkdtempSync(join(tmpdir(), "pgfan-clients-"));
+  const binary = build("cmd/pgfan", join(folder, "pgfan"));
+  const data = join(folder, "data");
+  const { url, stop } = await launch(binary, ["serve", "--addr=127.0.0.1:0", `--data-dir=${data}`, "--long-poll-timeout=500ms"]);
   project.provide("url", url);
+  project.provide("folder", folder);
+  project.provide("binary", binary);
+  project.provide("databaseURL", readFileSync(join(data, "pgfan.url"), "utf8").trim());
 
   return async () => {
-    server.kill();
-    await exited;
+    await stop();
     rmSync(folder, { recursive: true });
   };
 }

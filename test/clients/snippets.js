@@ -1,4 +1,4 @@
-// Runs the docs' own code against the test server, changing only its address.
+// Runs the docs' own code against the test server, changing only its address and where the client is.
 import { execFile } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { promisify } from "node:util";
@@ -12,7 +12,8 @@ export function snippet(page, after, url = inject("url")) {
   const start = text.indexOf(after);
   if (start < 0) throw new Error(`${page} has no "${after}"`);
   const [, code] = text.slice(start).match(/```\w+\n(.*?)```/s);
-  return code.replaceAll("127.0.0.1:7480", new URL(url).host);
+  const client = new URL("../../client/js/pgfan.js", import.meta.url);
+  return code.replaceAll("127.0.0.1:7480", new URL(url).host).replace('from "pgfan"', `from "${client}"`);
 }
 
 /** What a module prints. It is run from here, where the packages are. */
