@@ -42,6 +42,7 @@ var routes = map[string]map[string]handler{
 		http.MethodPost: (*call).append, http.MethodDelete: (*call).delete,
 	},
 	"cancel": {http.MethodPost: (*call).cancel},
+	"ingest": {http.MethodPost: (*call).ingest},
 	"renew":  {http.MethodPost: (*call).renew},
 	"text":   {http.MethodGet: (*call).sendText},
 }
@@ -69,7 +70,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		}
 	}
 	if err != nil {
-		fail(w, err)
+		fail(w, r, err)
 	}
 }
 
@@ -86,7 +87,7 @@ func route(r *http.Request) (methods map[string]handler, name string) {
 func RefuseUncleanNames(mux http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if methods, name := route(r); methods != nil && path.Clean(r.URL.Path) != r.URL.Path {
-			fail(w, streams.ValidateName(name))
+			fail(w, r, streams.ValidateName(name))
 			return
 		}
 		mux.ServeHTTP(w, r)
@@ -109,7 +110,10 @@ func withStatus(err error, code errcode.Code, status int) error {
 	return err
 }
 
-func fail(w http.ResponseWriter, err error) {
+func fail(w http.ResponseWriter, r *http.Request, err error) {
+	if strings.HasPrefix(r.URL.Path, ingestPrefix) {
+		hangUp(w, r)
+	}
 	status := httpio.Status(err)
 	if special, ok := errors.AsType[statusError](err); ok {
 		status = special.status
