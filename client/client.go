@@ -22,6 +22,10 @@ var ErrClosed = errors.New("pgfan client: closed")
 
 // Options configures a Client. The zero value is ready to use.
 type Options struct {
+	// Token returns a JWT or an API key. It is called for each connection, and the server
+	// ends one when its token expires, so it should return a fresh one. An error is
+	// retried like a failure to connect, unless it is Unauthenticated or Forbidden.
+	Token func(ctx context.Context) (string, error)
 	// Header is sent with each handshake.
 	Header http.Header
 	// Transport defaults to http.DefaultTransport.
@@ -38,7 +42,7 @@ type Client struct {
 	url     string
 	options Options
 	life    context.Context
-	end     context.CancelFunc
+	end     context.CancelCauseFunc
 	running sync.WaitGroup
 	due     wake.Signal // the outbox has messages
 
@@ -51,6 +55,7 @@ type Client struct {
 	calls         map[int64]func(*incoming) // on this socket, by request id
 	active        map[resumer]struct{}
 	subscriptions map[string]*Subscription
+	leases        map[string][]*lease // by stream
 }
 
 // resumer is work that must be sent again on each new socket.
@@ -91,18 +96,29 @@ func newClient(life context.Context, endpoint string, options Options) *Client {
 		calls:         map[int64]func(*incoming){},
 		active:        map[resumer]struct{}{},
 		subscriptions: map[string]*Subscription{},
+		leases:        map[string][]*lease{},
 	}
-	c.life, c.end = context.WithCancel(life)
+	c.life, c.end = context.WithCancelCause(life)
 	return c
 }
 
 // Close ends the Client, and waits for its goroutines. Appends that were not
 // flushed may be lost. It may be called twice.
 func (c *Client) Close() {
-	c.mu.Lock() // so that nothing joins running after Wait has begun
-	c.end()
-	c.mu.Unlock()
+	c.stop(ErrClosed)
 	c.running.Wait()
+}
+
+// stop makes every call fail with cause.
+func (c *Client) stop(cause error) {
+	c.mu.Lock() // so that nothing joins running after Wait has begun
+	defer c.mu.Unlock()
+	c.end(cause)
+	for _, leases := range c.leases {
+		for _, l := range leases {
+			l.end(context.Cause(c.life))
+		}
+	}
 }
 
 // socketURL accepts http, https, ws and wss, a bare host and port, and a path
@@ -122,7 +138,11 @@ func socketURL(address string) (*url.URL, error) {
 func (c *Client) dial(ctx context.Context) (*wsconn.Socket, error) {
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
-	socket, err := wsconn.Dial(ctx, c.url, c.options.Transport, c.options.Header, wsconn.Options{
+	header, err := c.handshakeHeader(ctx)
+	if err != nil {
+		return nil, err
+	}
+	socket, err := wsconn.Dial(ctx, c.url, refusalReader{c.options.Transport}, header, wsconn.Options{
 		MaxMessageBytes: maxMessageBytes,
 		PingInterval:    c.options.PingInterval,
 		SilenceTimeout:  3 * c.options.PingInterval,
@@ -145,7 +165,7 @@ func (c *Client) await(ctx context.Context, changed *broadcast, ready func() boo
 		case <-ctx.Done():
 			err = ctx.Err()
 		case <-c.life.Done():
-			err = ErrClosed
+			err = context.Cause(c.life)
 		}
 		c.mu.Lock()
 		if err != nil {

@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -9,6 +10,7 @@ import (
 	"github.com/coder/websocket"
 	"github.com/go-json-experiment/json"
 
+	"github.com/pgfan/pgfan/errcode"
 	"github.com/pgfan/pgfan/internal/wake"
 	"github.com/pgfan/pgfan/internal/wsconn"
 )
@@ -17,6 +19,10 @@ const (
 	dialTimeout     = 10 * time.Second
 	closeTimeout    = time.Second
 	maxMessageBytes = 32 << 20
+	tokenExpired    = websocket.StatusCode(4403)
+	// A refusal may pass, as when one host has yet to get a new key.
+	maxRefusals  = 4
+	refusalPause = 500 * time.Millisecond
 )
 
 // stayConnected serves one socket after another until the Client is closed.
@@ -28,9 +34,18 @@ func (c *Client) stayConnected(socket *wsconn.Socket) {
 		if c.life.Err() != nil {
 			return
 		}
-		c.options.Logger.Warn("lost the connection; reconnecting", "error", err)
 		if time.Since(opened) > backoff.Max {
 			backoff.Reset()
+		}
+		switch websocket.CloseStatus(err) {
+		case tokenExpired:
+			c.options.Logger.Info("the token has expired; reconnecting")
+		case websocket.StatusTryAgainLater:
+			c.options.Logger.Warn("the server is overloaded; reconnecting later", "error", err)
+			longest := wake.Backoff{Min: backoff.Max, Max: backoff.Max}
+			wake.Sleep(c.life, longest.Next())
+		default:
+			c.options.Logger.Warn("lost the connection; reconnecting", "error", err)
 		}
 		if socket = c.redial(&backoff); socket != nil {
 			c.options.Logger.Info("connected again")
@@ -38,14 +53,24 @@ func (c *Client) stayConnected(socket *wsconn.Socket) {
 	}
 }
 
-// redial tries until it has a socket, or returns nil once the Client is closed.
+// redial tries until it has a socket, or returns nil once the Client has ended.
+// It ends a Client whose credentials go on being refused.
 func (c *Client) redial(backoff *wake.Backoff) *wsconn.Socket {
-	for wake.Sleep(c.life, backoff.Next()) {
+	for refusals := 0; wake.Sleep(c.life, backoff.Next()); {
 		socket, err := c.dial(c.life)
-		if err == nil {
+		switch {
+		case err == nil:
 			return socket
+		case errors.Is(err, errcode.Unauthenticated) || errors.Is(err, errcode.Forbidden):
+			if refusals++; refusals == maxRefusals {
+				c.stop(err)
+			}
+			wake.Sleep(c.life, refusalPause)
+		case errors.Is(err, errNoToken):
+			c.options.Logger.Warn("could not connect", "error", err)
+		default:
+			c.options.Logger.Debug("could not connect", "error", err)
 		}
-		c.options.Logger.Debug("could not connect", "error", err)
 	}
 	return nil
 }
@@ -77,6 +102,10 @@ func (c *Client) setConnected(connected bool) {
 	clear(c.calls)
 	for work := range c.active {
 		work.resume()
+	}
+	// After the writes, whose repeats would fail behind a renewal that finds the stream ended.
+	for stream := range c.leases {
+		c.checkLeases(stream, "")
 	}
 }
 
@@ -132,7 +161,12 @@ func (c *Client) dispatch(m *incoming) {
 	if onReply := c.calls[m.ID]; onReply != nil {
 		delete(c.calls, m.ID)
 		onReply(m)
-	} else if s := c.subscriptions[m.Stream]; s != nil && m.ID == 0 {
-		s.receive(m)
+	} else if m.ID == 0 {
+		if s := c.subscriptions[m.Stream]; s != nil {
+			s.receive(m)
+		}
+		if m.Type != "chunks" {
+			c.checkLeases(m.Stream, m.Reason)
+		}
 	}
 }

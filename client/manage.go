@@ -51,6 +51,14 @@ func (c *Client) List(ctx context.Context, prefix, after string) ([]StreamInfo, 
 	return reply.Streams, nil
 }
 
+// Cancel ends a stream as cancelled, keeps its chunks, and tells its producer. It
+// creates a missing one, so that a Stop which comes before the first token holds.
+// If the stream has ended in another way, it fails with Closed.
+func (c *Client) Cancel(ctx context.Context, stream, reason string) error {
+	_, err := c.do(ctx, outgoing{Op: "cancel", Stream: stream, Reason: reason})
+	return err
+}
+
 // Delete removes a stream. If its outcome is unknown, as when the socket is lost,
 // it fails with Unavailable: a repeat could remove a newer stream of that name.
 func (c *Client) Delete(ctx context.Context, stream string) error {
@@ -105,6 +113,9 @@ func (c *call) answered(reply *incoming) {
 		c.id = 0
 		c.retry.schedule(c.client, c, reply.err())
 		return
+	}
+	if c.request.Op == "delete" {
+		c.client.checkLeases(c.request.Stream, "")
 	}
 	c.reply = reply
 	delete(c.client.active, c)

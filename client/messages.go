@@ -26,6 +26,7 @@ type outgoing struct {
 	StreamID    int64    `json:"streamId,omitzero"`
 	After       int64    `json:"after,omitzero"`
 	ContentType string   `json:"contentType,omitzero"`
+	Lease       int64    `json:"leaseSeconds,omitzero"`
 	Producer    producer `json:"producer,omitzero"`
 	Status      string   `json:"status,omitzero"`
 	Reason      string   `json:"reason,omitzero"`

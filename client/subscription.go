@@ -80,7 +80,7 @@ func (c *Client) Subscribe(ctx context.Context, from Cursor) (*Subscription, err
 	}
 	defer c.mu.Unlock()
 	if c.life.Err() != nil {
-		return nil, ErrClosed
+		return nil, context.Cause(c.life)
 	}
 	s := &Subscription{client: c, received: from, retry: newRetry()}
 	c.subscriptions[from.Stream], c.active[s] = s, struct{}{}

@@ -6,6 +6,9 @@ import (
 	"context"
 	"crypto/rand"
 	"slices"
+	"time"
+
+	"github.com/pgfan/pgfan/errcode"
 )
 
 // Append blocks while this much is unacknowledged.
@@ -24,6 +27,9 @@ type WriterOptions struct {
 	// first writes would count as repeats and not be stored.
 	ProducerID string
 	Epoch      int64
+	// Lease is for Start: how long after this process has died the stream becomes
+	// abandoned, rounded up to seconds. The default is 30 s. See also NoLease.
+	Lease time.Duration
 }
 
 // Writer appends to one stream without waiting for each ack. After its first
@@ -32,7 +38,9 @@ type Writer struct {
 	client      *Client
 	stream      string
 	contentType string
+	term        time.Duration
 
+	lease        *lease   // set by Start
 	next         producer // for the next write
 	unacked      []*write // oldest first
 	unackedBytes int
@@ -51,12 +59,14 @@ type write struct {
 	callID  int64 // 0 unless a reply is due
 }
 
-// Writer returns a Writer, which holds no resources while all its writes are acked.
+// Writer returns a Writer, which holds no resources while all its writes are acked,
+// unless it is started.
 func (c *Client) Writer(stream string, options WriterOptions) *Writer {
 	return &Writer{
 		client:      c,
 		stream:      stream,
 		contentType: options.ContentType,
+		term:        cmp.Or(options.Lease, defaultLease),
 		next:        producer{ID: cmp.Or(options.ProducerID, rand.Text()[:16]), Epoch: options.Epoch},
 		retry:       newRetry(),
 	}
@@ -76,6 +86,9 @@ func (w *Writer) Append(ctx context.Context, chunks ...[]byte) error {
 	}
 	w.client.mu.Lock()
 	defer w.client.mu.Unlock()
+	if w.lease != nil && w.lease.lost != nil {
+		return w.lease.lost
+	}
 	return w.enqueue(ctx, next)
 }
 
@@ -134,12 +147,13 @@ func (w *Writer) enqueue(ctx context.Context, next *write) error {
 		return err
 	}
 	if w.ended || w.client.life.Err() != nil {
-		return ErrClosed
+		return cmp.Or(context.Cause(w.client.life), ErrClosed)
 	}
 	if next.request.Stream = w.stream; next.request.Op != "create" {
 		next.request.Producer = w.next
 	}
 	if w.err = next.request.validate(); w.err != nil {
+		w.lease.end(w.err)
 		return w.err // for good, as a later write would leave a hole
 	}
 	if next.request.Op != "create" {
@@ -170,6 +184,10 @@ func (w *Writer) answered(answered *write, reply *incoming) {
 		w.streamID, w.seq = reply.StreamID, reply.Seq
 		w.retry.succeeded()
 		w.drop(0, i+1)
+		if answered.request.Op == "close" {
+			w.lease.end(errcode.New(errcode.Closed, "stream %q has ended as %s", w.stream, cmp.Or(answered.request.Status, "completed")))
+			w.client.checkLeases(w.stream, answered.request.Reason)
+		}
 	case w.setback != nil:
 		// It may only have failed for the gap that the setback left.
 	case reply.transient():
@@ -177,6 +195,7 @@ func (w *Writer) answered(answered *write, reply *incoming) {
 	default:
 		w.err = err
 		w.drop(i, len(w.unacked))
+		w.lease.end(err)
 	}
 
 	// A repeat that was queued behind a write still doomed would fail with it.
