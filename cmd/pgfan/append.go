@@ -1,26 +1,46 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"os"
+	"time"
 
 	"github.com/pgfan/pgfan/client"
 	"github.com/pgfan/pgfan/errcode"
 	"github.com/pgfan/pgfan/internal/chunk"
+	"github.com/pgfan/pgfan/internal/provider"
 	"github.com/pgfan/pgfan/streams"
 )
 
 type appendCommand struct {
 	Stream string `arg:"" help:"The stream, which is created if it is missing."`
 	ServerFlags
-	Close       bool   `help:"End the stream when the input ends."`
-	Lines       bool   `help:"Make each line a chunk, instead of each read."`
-	ContentType string `placeholder:"TYPE" help:"Content type of a new stream (text/plain). In application/json each value is a chunk."`
+	Close       bool            `help:"End the stream when the input ends."`
+	Lines       bool            `help:"Make each line a chunk, instead of each read."`
+	Format      provider.Format `default:"raw" enum:"raw,openai,anthropic" help:"What the input is: raw, or the streaming response of openai or anthropic."`
+	ContentType string          `placeholder:"TYPE" help:"Content type of a new stream (text/plain). In application/json each value or event is a chunk."`
+	Lease       time.Duration   `default:"30s" help:"With --close or a provider's format, how long after this command has died the stream is abandoned."`
+
+	remark string // from the provider, for a stream that completes
 }
+
+// Validate is called by kong.
+func (c *appendCommand) Validate() error {
+	switch {
+	case c.Lines && c.Format != provider.Raw:
+		return errors.New("--lines is only for --format raw")
+	case c.Lease < streams.MinLease || c.Lease > streams.MaxLease:
+		return errors.New("--lease must be from 1s to 24h")
+	}
+	return c.ServerFlags.Validate()
+}
+
+// owns reports whether the command answers for how the stream ends.
+func (c *appendCommand) owns() bool { return c.Close || c.Format != provider.Raw }
 
 func (c *appendCommand) Run(ctx context.Context) error {
 	server, err := c.dial(ctx)
@@ -28,17 +48,39 @@ func (c *appendCommand) Run(ctx context.Context) error {
 		return err
 	}
 	defer server.Close()
-	split, err := c.chooseSplitter(ctx, server)
+	options := client.WriterOptions{ContentType: c.ContentType, Lease: client.NoLease}
+	if c.owns() {
+		options.Lease = c.Lease
+	}
+	writer := server.Writer(c.Stream, options)
+
+	// An interrupt stops the reading, and what has been read is still stored.
+	finish, release := context.WithCancel(context.WithoutCancel(ctx))
+	defer release()
+	var open context.Context
+	var split splitter
+	err = c.within(ctx, func(ctx context.Context) (err error) {
+		defer context.AfterFunc(ctx, release)()
+		if open, err = writer.Start(finish); err == nil {
+			split, err = c.chooseSplitter(ctx, server)
+		}
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		return err
+	})
 	if err != nil {
 		return err
 	}
 
-	// An interrupt stops the reading, and what has been read is still stored.
-	finish := context.WithoutCancel(ctx)
-	writer := server.Writer(c.Stream, client.WriterOptions{ContentType: c.ContentType})
+	reading, stopReading := context.WithCancel(ctx)
+	defer stopReading()
+	context.AfterFunc(open, stopReading)
 	for in := readInput(split, os.Stdin); ; {
-		chunks, inputErr := in.next(ctx)
-		if inputErr != nil {
+		chunks, inputErr := in.next(reading)
+		if open.Err() != nil {
+			return context.Cause(open)
+		} else if inputErr != nil {
 			return c.within(finish, func(ctx context.Context) error { return c.finish(ctx, writer, inputErr) })
 		}
 		if err := c.within(finish, func(ctx context.Context) error { return writer.Append(ctx, chunks...) }); err != nil {
@@ -47,36 +89,48 @@ func (c *appendCommand) Run(ctx context.Context) error {
 	}
 }
 
-// chooseSplitter also refuses a bad or ended stream before any input is taken.
 func (c *appendCommand) chooseSplitter(ctx context.Context, server *client.Client) (splitter, error) {
-	var info client.StreamInfo
-	err := c.within(ctx, func(ctx context.Context) (err error) {
-		info, err = server.Stat(ctx, c.Stream)
-		return err
-	})
-	switch {
-	case err != nil && !errors.Is(err, errcode.NotFound):
+	switch asJSON, err := c.isJSON(ctx, server); {
+	case err != nil:
 		return nil, err
-	case err == nil && info.Status != string(streams.Open):
-		return nil, errcode.New(errcode.Closed, "stream %q has ended as %s", c.Stream, info.Status)
-	case chunk.KindOf(cmp.Or(c.ContentType, info.ContentType)) == chunk.JSON:
-		return splitJSON, nil
+	case asJSON || c.Format != provider.Raw:
+		return splitDecoded(c.Format, asJSON, &c.remark), nil
 	case c.Lines:
 		return splitLines, nil
 	}
 	return splitReads, nil
 }
 
-// finish tells the readers of a closing stream whether they have all the input.
+// isJSON is for a stream that exists.
+func (c *appendCommand) isJSON(ctx context.Context, server *client.Client) (bool, error) {
+	if c.ContentType != "" {
+		return chunk.KindOf(c.ContentType) == chunk.JSON, nil
+	}
+	info, err := server.Stat(ctx, c.Stream)
+	if !errors.Is(err, errcode.Forbidden) {
+		return chunk.KindOf(info.ContentType) == chunk.JSON, err
+	}
+	// A token that may only write learns it from whether the types conflict.
+	if _, err = server.Create(ctx, c.Stream, "application/json"); errors.Is(err, errcode.Conflict) {
+		return false, nil
+	}
+	return true, err
+}
+
+// finish tells the stream's readers whether they have all the input.
 func (c *appendCommand) finish(ctx context.Context, writer *client.Writer, inputErr error) error {
-	status, reason := streams.Failed, fmt.Sprintf("%.200s", chunk.Repair([]byte(inputErr.Error())))
+	status, reason := streams.Failed, fmt.Sprintf("%.1000s", chunk.Repair([]byte(inputErr.Error())))
 	switch {
 	case errors.Is(inputErr, io.EOF):
-		status, reason, inputErr = streams.Completed, "", nil
+		if status, reason, inputErr = streams.Completed, c.remark, nil; reason != "" {
+			slog.Warn("the model stopped early", "reason", reason)
+		}
 	case errors.Is(inputErr, errInterrupted):
 		status = streams.Cancelled
+	default:
+		inputErr = errors.New(printable(reason)) // it may quote the input
 	}
-	if c.Close {
+	if c.Close || c.owns() && inputErr != nil {
 		return errors.Join(inputErr, writer.End(ctx, string(status), reason))
 	}
 	_, err := writer.Flush(ctx)

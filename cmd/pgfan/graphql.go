@@ -46,7 +46,7 @@ func (f *ServerFlags) ask(ctx context.Context, query string, variables map[strin
 		return err
 	}
 	var answer graphqlAnswer
-	err = f.within(ctx, func(ctx context.Context) error { return answer.fetch(ctx, endpoint, &body) })
+	err = f.within(ctx, func(ctx context.Context) error { return answer.fetch(ctx, endpoint, f.Token, &body) })
 	if dial, ok := errors.AsType[*net.OpError](err); ok && dial.Op == "dial" {
 		return explainRefusal(err)
 	} else if err != nil && strings.HasPrefix(query, "mutation") {
@@ -57,7 +57,7 @@ func (f *ServerFlags) ask(ctx context.Context, query string, variables map[strin
 	for _, e := range answer.Errors {
 		// An error in one field of a job, which can only be handled, must not hide that it was enqueued.
 		if len(e.Path) <= 1 || string(answer.Data) == "null" {
-			return errors.New(printable(e.Extensions.Code + ": " + e.Message))
+			return f.askForToken(fmt.Errorf("%w: %s", errcode.Code(printable(e.Extensions.Code)), printable(e.Message)))
 		}
 	}
 	return json.Unmarshal(answer.Data, data)
@@ -72,12 +72,15 @@ type graphqlAnswer struct {
 	}
 }
 
-func (a *graphqlAnswer) fetch(ctx context.Context, endpoint string, body io.Reader) error {
+func (a *graphqlAnswer) fetch(ctx context.Context, endpoint, token string, body io.Reader) error {
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, endpoint, body)
 	if err != nil {
 		return err
 	}
 	request.Header.Set("Content-Type", "application/json")
+	if token != "" {
+		request.Header.Set("Authorization", "Bearer "+token)
+	}
 	// A redirect would turn the POST into a GET.
 	client := http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 	response, err := client.Do(request)

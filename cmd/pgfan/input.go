@@ -5,7 +5,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -14,6 +13,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"github.com/pgfan/pgfan/internal/provider"
 	"github.com/pgfan/pgfan/streams"
 )
 
@@ -24,7 +24,8 @@ const (
 	maxGroupBytes  = 1 << 20
 )
 
-// A splitter cuts input into chunks as it arrives, and gives each to emit.
+// A splitter cuts input into chunks as it arrives, and gives each to emit. At the
+// end of good input it returns nil or io.EOF.
 type splitter func(from io.Reader, emit func([]byte)) error
 
 func splitReads(from io.Reader, emit func([]byte)) error {
@@ -61,26 +62,19 @@ func splitLines(from io.Reader, emit func([]byte)) error {
 	}
 }
 
-// splitJSON takes values one after another: on a line each, or pretty-printed.
-func splitJSON(from io.Reader, emit func([]byte)) error {
-	limited := &io.LimitedReader{R: withoutByteOrderMark(from)}
-	decoder := json.NewDecoder(limited)
-	for number := 1; ; number++ {
-		limited.N = streams.MaxChunkBytes + readSize
-		var value json.RawMessage
-		switch err := decoder.Decode(&value); {
-		case len(value) > streams.MaxChunkBytes, err != nil && limited.N == 0:
-			return fmt.Errorf("JSON value %d is over the limit of %d bytes for a chunk", number, streams.MaxChunkBytes)
-		case errors.Is(err, io.EOF):
-			return nil
-		case err != nil:
-			return fmt.Errorf("JSON value %d of the input: %w", number, err)
-		case !utf8.Valid(value):
-			return fmt.Errorf("JSON value %d of the input is not UTF-8", number)
-		case runsOn(value, decoder.Buffered()):
-			return fmt.Errorf("JSON value %d of the input is not valid: no space or line break follows %.32s", number, value)
+// splitDecoded sets *remark before it returns.
+func splitDecoded(format provider.Format, asJSON bool, remark *string) splitter {
+	return func(from io.Reader, emit func([]byte)) error {
+		for decoder := provider.NewDecoder(withoutByteOrderMark(from), format, asJSON, nil); ; {
+			piece, err := decoder.Next()
+			for _, c := range piece.Chunks {
+				emit(c)
+			}
+			if err != nil {
+				*remark = decoder.Remark()
+				return err
+			}
 		}
-		emit(value)
 	}
 }
 
@@ -92,14 +86,6 @@ func withoutByteOrderMark(from io.Reader) io.Reader {
 		return reader
 	}
 	return transform.NewReader(reader, unicode.BOMOverride(transform.Nop))
-}
-
-// runsOn reports whether a number or a word is only the start of something
-// else. The decoder would read 007 as three values, and 12-25 as two.
-func runsOn(value []byte, rest io.Reader) bool {
-	var next [1]byte
-	n, _ := rest.Read(next[:]) // rest is in memory
-	return n > 0 && !bytes.ContainsAny(value[:1], `{["`) && !bytes.ContainsAny(next[:], " \t\r\n")
 }
 
 // input is chunks being read in the background, since a read can't be cancelled.

@@ -12,6 +12,7 @@ import (
 type streamsCommand struct {
 	List   listCommand   `cmd:"" help:"List streams by name."`
 	Show   showCommand   `cmd:"" help:"Describe a stream."`
+	Cancel cancelCommand `cmd:"" help:"End a stream as cancelled, which stops its producer."`
 	Delete deleteCommand `cmd:"" help:"Delete a stream and its chunks."`
 }
 
@@ -83,6 +84,21 @@ func (c *showCommand) Run(ctx context.Context) error {
 		}
 		return printTable(rows)
 	})
+}
+
+type cancelCommand struct {
+	Stream string `arg:"" help:"The stream, which is created as cancelled if it is missing."`
+	ServerFlags
+	ReportFlag
+	Reason string `placeholder:"TEXT" help:"What its readers are told."`
+}
+
+func (c *cancelCommand) Run(ctx context.Context) error {
+	err := c.once(ctx, func(ctx context.Context, server *client.Client) error { return server.Cancel(ctx, c.Stream, c.Reason) })
+	if err != nil || !c.JSON {
+		return err
+	}
+	return printJSON(map[string]string{"cancelled": c.Stream})
 }
 
 type deleteCommand struct {
