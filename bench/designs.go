@@ -24,7 +24,6 @@ type design struct {
 	poolSizes []int // the best of these is measured
 	inFlight  int   // for each writer
 	open      func(context.Context, *workload, *pgxpool.Pool) (sender, error)
-	needsWAL  bool
 }
 
 var designs = []design{
@@ -34,7 +33,7 @@ var designs = []design{
 	{name: "pgfan", poolSizes: []int{hostPoolSize}, inFlight: 1, open: openPgfan},
 	{name: "pgfan-pipelined", poolSizes: []int{hostPoolSize}, inFlight: 8, open: openPipelined},
 	{name: "sql-notify", poolSizes: []int{4, 8, 16, 32}, inFlight: 1, open: openSQL},
-	{name: "sql-wal", poolSizes: []int{4, 8, 16, 32}, inFlight: 1, open: openSQLWithReader, needsWAL: true},
+	{name: "sql-wal", poolSizes: []int{4, 8, 16, 32}, inFlight: 1, open: openSQLWithReader},
 }
 
 // The triggers send pgfan's hints. Their topics are built in, so that a baseline

@@ -22,16 +22,15 @@ const (
 )
 
 type jobsRow struct {
-	name     string
-	needsWAL bool
-	measure  func(context.Context, *jobsRun) error
+	name    string
+	measure func(context.Context, *jobsRun) error
 }
 
 var jobsRows = []jobsRow{
 	{name: "unkeyed", measure: func(ctx context.Context, r *jobsRun) error { return r.burnDown(ctx, 0) }},
 	{name: "keyed", measure: func(ctx context.Context, r *jobsRun) error { return r.burnDown(ctx, r.keys) }},
 	{name: "hot-key", measure: measureHotKey},
-	{name: "wal", measure: measureWAL, needsWAL: true},
+	{name: "wal", measure: measureWAL},
 	{name: "beside-10k", measure: func(ctx context.Context, r *jobsRun) error { return r.oneAtATime(ctx, 10*r.keys) }},
 	{name: "beside-1m", measure: func(ctx context.Context, r *jobsRun) error { return r.oneAtATime(ctx, 1000*r.keys) }},
 }
@@ -49,26 +48,14 @@ func Jobs(ctx context.Context, database *pgxpool.Config, options Options) (*Repo
 	options.fill()
 	report := &Report{Unit: "job", Workload: fmt.Sprintf("%s keys, one worker with %s slots, and handlers that do nothing",
 		thousands(int64(options.Streams)), thousands(jobSlots))}
-	room, err := survey(ctx, database, report)
-	if err != nil {
-		return nil, err
-	}
-	rows := slices.DeleteFunc(slices.Clone(jobsRows), func(row jobsRow) bool { return !options.runs(row.name, row.needsWAL, room, report) })
-	for i, row := range rows {
-		options.Progress(row.name, float64(i)/float64(len(rows)))
-		err := inScratch(ctx, database, func(s *scratch) error {
-			run, err := newJobsRun(ctx, s, options)
-			if err == nil {
-				err = row.measure(ctx, run)
-				report.Results = append(report.Results, run.result(row.name))
-			}
-			return err
-		})
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", row.name, err)
+	return report.fill(ctx, database, options, JobsRows(), func(s *scratch, name string) error {
+		run, err := newJobsRun(ctx, s, options)
+		if err == nil {
+			err = jobsRows[slices.Index(JobsRows(), name)].measure(ctx, run)
+			report.Results = append(report.Results, run.result(name))
 		}
-	}
-	return report, nil
+		return err
+	})
 }
 
 // burnDown works off a queue that was filled beforehand, with this many keys or none.

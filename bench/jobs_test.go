@@ -3,6 +3,7 @@ package bench
 import (
 	"testing"
 
+	"github.com/pgfan/pgfan/internal/load"
 	"github.com/pgfan/pgfan/internal/pgtest"
 	"github.com/pgfan/pgfan/internal/wake"
 	"github.com/pgfan/pgfan/jobs"
@@ -18,7 +19,7 @@ func TestJobsRunsEveryRowAndLeavesNothing(t *testing.T) {
 
 func TestTheJobCheckCatchesPlantedFaults(t *testing.T) {
 	for name, ran := range map[string][]int64{"intact": {0, 1, 2}, "lost": {0, 2}, "swapped": {1, 0, 2}, "repeated": {0, 1, 1, 2}} {
-		r := &jobsRun{acked: 3, clock: newClock(), progress: wake.NewSignal(), seen: map[int64]bool{}, latest: map[string]int64{}}
+		r := &jobsRun{acked: 3, clock: load.NewClock(), progress: wake.NewSignal(), seen: map[int64]bool{}, latest: map[string]int64{}}
 		for _, n := range ran {
 			_ = r.handle(t.Context(), &jobs.Job{Key: "a"}, jobArgs{N: n})
 		}

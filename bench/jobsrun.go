@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/pgfan/pgfan"
+	"github.com/pgfan/pgfan/internal/load"
 	"github.com/pgfan/pgfan/internal/wake"
 	"github.com/pgfan/pgfan/jobs"
 )
@@ -33,7 +34,7 @@ type jobsRun struct {
 	// uncounted is a key whose jobs are checked, but not waited for or timed.
 	uncounted string
 
-	clock           *clock
+	clock           *load.Clock
 	began           time.Time
 	elapsed         time.Duration
 	enqueued, acked int64
@@ -52,7 +53,7 @@ func newJobsRun(ctx context.Context, s *scratch, options Options) (*jobsRun, err
 	}
 	r := &jobsRun{
 		scratch: s, keys: options.Streams, duration: options.Duration,
-		clock: newClock(), progress: wake.NewSignal(), seen: map[int64]bool{}, latest: map[string]int64{},
+		clock: load.NewClock(), progress: wake.NewSignal(), seen: map[int64]bool{}, latest: map[string]int64{},
 	}
 	r.queue, err = jobs.New(pool, jobs.Config{Schema: string(s.schema)})
 	return r, err
@@ -84,7 +85,7 @@ func (r *jobsRun) startWorker(ctx context.Context) (*pgfan.Host, error) {
 func (r *jobsRun) handle(_ context.Context, job *jobs.Job, args jobArgs) error {
 	counted := r.counts(job.Key)
 	if counted {
-		r.clock.observe(args.N, time.Since(r.began)-args.Sent)
+		r.clock.Observe(time.Since(r.began) - args.Sent)
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -117,7 +118,7 @@ func (r *jobsRun) awaitStarts(ctx context.Context) bool {
 		}
 		select {
 		case <-r.progress:
-		case <-time.After(drainTimeout):
+		case <-time.After(load.DrainTimeout):
 			return false
 		case <-ctx.Done():
 			return false
@@ -140,6 +141,6 @@ func (r *jobsRun) result(name string) Result {
 	defer r.mu.Unlock()
 	result := Result{Name: name, Acked: r.acked, Lost: r.wrong + r.acked - r.started, PoolSize: hostPoolSize}
 	result.PerSecond = float64(r.acked) / r.elapsed.Seconds()
-	result.P50Ms, result.P99Ms = r.clock.percentiles()
+	result.P50Ms, result.P99Ms = r.clock.Percentiles()
 	return result
 }

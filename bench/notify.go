@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/pgfan/pgfan/internal/load"
 )
 
 // NotifyRows returns the names of the rows that Notify has.
@@ -23,7 +25,7 @@ func Notify(ctx context.Context, database *pgxpool.Config, options Options) (*Re
 	options.fill()
 	b := &notifyBench{database: database, options: options, trial: min(options.Duration/5, 2*time.Second)}
 	report := &Report{Unit: "chunk", Workload: fmt.Sprintf(
-		"%s streams, %d-byte chunks, one writer each, and one reader each on a second host", thousands(int64(options.Streams)), chunkSize)}
+		"%s streams, %d-byte chunks, one writer each, and one reader each on a second host", thousands(int64(options.Streams)), load.ChunkSize)}
 
 	room, err := survey(ctx, database, report)
 	if err != nil {
@@ -52,7 +54,7 @@ func (b *notifyBench) choose(room capacity, report *Report) []design {
 	const readerConnections = 16
 	var chosen []design
 	for _, d := range designs {
-		if !b.options.runs(d.name, d.needsWAL, room, report) {
+		if !b.options.runs(d.name, room, report) {
 			continue
 		}
 		for len(d.poolSizes) > 1 && d.poolSizes[len(d.poolSizes)-1] > room.spareConnections-readerConnections {

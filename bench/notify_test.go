@@ -62,30 +62,10 @@ func checkReport(t *testing.T, report *Report, err error, rows string) {
 	}
 }
 
-func TestCheckerCatchesPlantedFaults(t *testing.T) {
-	for name, test := range map[string]struct {
-		stream   int64
-		received []int64
-		lost     int64
-	}{
-		"intact":         {7, []int64{1, 2, 3}, 0},
-		"last lost":      {7, []int64{1, 2}, 1},
-		"middle lost":    {7, []int64{1, 3}, 2},
-		"swapped":        {7, []int64{2, 1, 3}, 2},
-		"repeated":       {7, []int64{1, 2, 3, 3}, 1},
-		"never acked":    {7, []int64{1, 2, 3, 4}, 1},
-		"another stream": {8, []int64{1, 2, 3}, 3},
-	} {
-		var check checker
-		for _, seq := range test.received {
-			var data [chunkSize]byte
-			newClock().stamp(&data, test.stream, seq)
-			check.receive(7, [][]byte{data[:]})
-		}
-		report := Report{Results: []Result{{Lost: check.lost(3)}}}
-		if got := check.lost(3); got != test.lost || (report.Check() != nil) != (test.lost > 0) {
-			t.Errorf("%s: lost %d, want %d; Check gives %v", name, got, test.lost, report.Check())
-		}
+func TestALossFailsTheReport(t *testing.T) {
+	report := Report{Unit: "chunk", Results: []Result{{Name: "a", PerSecond: 1, Acked: 3, Lost: 1}}}
+	if err := report.Check(); err == nil || err.Error() != "a: 1 of 3 acked chunks did not arrive once and in order" || strings.Contains(report.String(), "Every") {
+		t.Errorf("Check gives %v", err)
 	}
 }
 

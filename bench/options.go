@@ -2,8 +2,13 @@ package bench
 
 import (
 	"cmp"
+	"context"
+	"fmt"
 	"slices"
+	"strings"
 	"time"
+
+	"github.com/jackc/pgx/v5/pgxpool"
 )
 
 // hostPoolSize is what pgfan serve uses.
@@ -19,6 +24,8 @@ type Options struct {
 	Streams int
 	// Rows picks rows by name. The default is all.
 	Rows []string
+	// Command is the pgfan binary, for the benchmarks that run servers as processes.
+	Command string
 	// Progress, if set, is told what is running and how much is done, from 0 to 1.
 	Progress func(step string, done float64)
 }
@@ -31,11 +38,27 @@ func (o *Options) fill() {
 }
 
 // runs reports whether a row is wanted and possible, and notes one that is only wanted.
-func (o *Options) runs(row string, needsWAL bool, room capacity, report *Report) bool {
+func (o *Options) runs(row string, room capacity, report *Report) bool {
 	wanted := len(o.Rows) == 0 || slices.Contains(o.Rows, row)
-	if wanted && needsWAL && !room.logical {
+	if wanted && strings.HasSuffix(row, "wal") && !room.logical {
 		report.Notes = append(report.Notes, row+" was left out: it needs wal_level = logical and a role with REPLICATION.")
 		return false
 	}
 	return wanted
+}
+
+// fill describes the server, and measures each row that is wanted in a scratch schema of its own.
+func (r *Report) fill(ctx context.Context, database *pgxpool.Config, options Options, rows []string, measure func(*scratch, string) error) (*Report, error) {
+	room, err := survey(ctx, database, r)
+	if err != nil {
+		return nil, err
+	}
+	rows = slices.DeleteFunc(rows, func(row string) bool { return !options.runs(row, room, r) })
+	for i, row := range rows {
+		options.Progress(row, float64(i)/float64(len(rows)))
+		if err := inScratch(ctx, database, func(s *scratch) error { return measure(s, row) }); err != nil {
+			return nil, fmt.Errorf("%s: %w", row, err)
+		}
+	}
+	return r, nil
 }

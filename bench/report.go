@@ -6,6 +6,8 @@ import (
 	"math"
 	"slices"
 	"strings"
+
+	"github.com/pgfan/pgfan/internal/load"
 )
 
 // Report is the outcome of one benchmark.
@@ -36,6 +38,19 @@ type Result struct {
 	// Polled counts the chunks that only the poll found, and no notification.
 	Polled   int64 `json:"polled"`
 	PoolSize int   `json:"poolSize"`
+
+	// A broadcast also has these: the rate of its stream, the server's memory for each
+	// idle socket, and what it took for all to reconnect.
+	ChunksPerSecond float64 `json:"chunksPerSecond,omitzero"`
+	BytesPerSocket  int64   `json:"bytesPerSocket,omitzero"`
+	CatchUpMs       int64   `json:"catchUpMs,omitzero"`
+	CatchUpQueries  int64   `json:"catchUpQueries,omitzero"`
+}
+
+// add returns the new row, which is valid until the next.
+func (r *Report) add(name string, m load.Result) *Result {
+	r.Results = append(r.Results, Result{Name: name, PerSecond: m.PerSecond, P50Ms: m.P50Ms, P99Ms: m.P99Ms, Acked: m.Acked, Lost: m.Lost, PoolSize: hostPoolSize})
+	return &r.Results[len(r.Results)-1]
 }
 
 // Check returns an error for each row that lost a chunk.
@@ -58,13 +73,13 @@ func (r *Report) String() string {
 		fsync = "FSYNC OFF, so these figures say nothing about durable writes"
 	}
 	fmt.Fprintf(&out, "%s\nPostgreSQL %s, %s, %.2f ms a commit; %d CPUs here\n\n", r.Workload, r.Postgres, fsync, r.CommitMs, r.CPUs)
-	fmt.Fprintf(&out, "%-16s %9s %7s %8s %8s %5s %5s\n", "", r.Unit+"s/s", "ratio", "p50 ms", "p99 ms", "pool", "lost")
+	fmt.Fprintf(&out, "%-16s %10s %7s %8s %8s %5s %5s\n", "", r.Unit+"s/s", "ratio", "p50 ms", "p99 ms", "pool", "lost")
 	fastest := 0.0
 	for _, row := range r.Results {
 		fastest = max(fastest, row.PerSecond)
 	}
 	for _, row := range r.Results {
-		fmt.Fprintf(&out, "%-16s %9s %6.2fx %8.1f %8.1f %5d %5d  %s\n", row.Name, thousands(int64(row.PerSecond)),
+		fmt.Fprintf(&out, "%-16s %10s %6.2fx %8.1f %8.1f %5d %5d  %s\n", row.Name, thousands(int64(row.PerSecond)),
 			row.PerSecond/r.Results[0].PerSecond, row.P50Ms, row.P99Ms, row.PoolSize, row.Lost, bar(barWidth*row.PerSecond/fastest))
 	}
 	for _, row := range r.Results {

@@ -15,6 +15,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/pgfan/pgfan"
+	"github.com/pgfan/pgfan/internal/load"
 	"github.com/pgfan/pgfan/internal/schema"
 	"github.com/pgfan/pgfan/internal/wake"
 	"github.com/pgfan/pgfan/jobs"
@@ -129,7 +130,7 @@ func (s *scratch) startWALReader(ctx context.Context, routes ...enqueuer.Route) 
 
 // waitUntil asks the database until the answer is yes.
 func (s *scratch) waitUntil(ctx context.Context, query string, args ...any) error {
-	ctx, cancel := context.WithTimeout(ctx, drainTimeout)
+	ctx, cancel := context.WithTimeout(ctx, load.DrainTimeout)
 	defer cancel()
 	for done := false; ; time.Sleep(2 * time.Millisecond) {
 		if err := s.admin.QueryRow(ctx, s.schema.SQL(query), args...).Scan(&done); done || err != nil {

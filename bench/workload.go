@@ -12,19 +12,16 @@ import (
 	"github.com/pgfan/pgfan"
 	"github.com/pgfan/pgfan/fanout"
 	"github.com/pgfan/pgfan/internal/feed"
+	"github.com/pgfan/pgfan/internal/load"
 	"github.com/pgfan/pgfan/internal/metric"
 	"github.com/pgfan/pgfan/internal/wake"
 	"github.com/pgfan/pgfan/notifier"
 	"github.com/pgfan/pgfan/streams"
 )
 
-const (
-	// warmUpChunks go first on each stream and aren't counted. They open the
-	// connections and prepare the statements.
-	warmUpChunks = 1
-	// drainTimeout is how long an acked chunk may take before it counts as lost.
-	drainTimeout = 15 * time.Second
-)
+// warmUpChunks go first on each stream and aren't counted. They open the
+// connections and prepare the statements.
+const warmUpChunks = 1
 
 // stream is one writer's and one reader's.
 type stream struct {
@@ -34,35 +31,32 @@ type stream struct {
 
 	sent  int64
 	acked atomic.Int64
-	check checker
+	check load.Checker
 }
 
-// workload is the streams of one measurement, and the host that reads them.
+// workload is the streams of one measurement, and the hosts that read them.
 type workload struct {
 	scratch *scratch
-	reader  *pgfan.Host
-	metrics *prometheus.Registry // the reader's
+	readers []*pgfan.Host        // which share the streams
+	metrics *prometheus.Registry // the first reader's
 	streams []*stream
-	clock   *clock
+	clock   *load.Clock
 }
 
 func newWorkload(ctx context.Context, s *scratch, count int) (*workload, error) {
-	w := &workload{scratch: s, clock: newClock(), metrics: prometheus.NewRegistry()}
+	w := &workload{scratch: s, clock: load.NewClock(), metrics: prometheus.NewRegistry()}
 	names := make([]string, count)
 	for i := range names {
 		names[i] = fmt.Sprint("bench/", i+1)
-		w.streams = append(w.streams, &stream{name: names[i], id: int64(i + 1), topic: feed.TopicOf(names[i])})
+		w.streams = append(w.streams, &stream{name: names[i], id: int64(i + 1), topic: feed.TopicOf(names[i]), check: load.Checker{Stream: int64(i + 1)}})
 	}
 	_, err := s.admin.Exec(ctx, s.schema.SQL(`insert into pgfan.streams (id, name, content_type) overriding system value
 		select id, name, 'text/plain' from unnest($1::text[]) with ordinality as s (name, id)`), names)
 	if err != nil {
 		return nil, err
 	}
-	pool, err := s.connect(ctx, hostPoolSize)
-	if err != nil {
-		return nil, err
-	}
-	w.reader, err = s.startHost(ctx, pool, pgfan.Config{Metrics: w.metrics})
+	reader, err := s.startHost(ctx, nil, pgfan.Config{Metrics: w.metrics})
+	w.readers = append(w.readers, reader)
 	return w, err
 }
 
@@ -99,10 +93,10 @@ func (w *workload) run(ctx context.Context, send sender, inFlight int, duration 
 	var result Result
 	for _, s := range w.streams {
 		result.Acked += s.acked.Load() - warmUpChunks
-		result.Lost += s.check.lost(s.acked.Load())
+		result.Lost += s.check.Lost(s.acked.Load())
 	}
 	result.PerSecond = float64(result.Acked) / elapsed.Seconds()
-	result.P50Ms, result.P99Ms = w.clock.percentiles()
+	result.P50Ms, result.P99Ms = w.clock.Percentiles()
 	result.Polled = int64(metric.Read(w.metrics, "pgfan_poll_recovered_chunks_total"))
 	return result, nil
 }
@@ -121,10 +115,10 @@ func (w *workload) writeAll(ctx context.Context, fail func(error), send sender, 
 				}
 				<-slots
 			}
-			var data [chunkSize]byte
+			var data load.Chunk
 			for slots <- struct{}{}; more(s) && ctx.Err() == nil; slots <- struct{}{} {
 				s.sent++
-				w.clock.stamp(&data, s.id, s.sent)
+				data.Fill(s.id, s.sent, time.Now())
 				if err := send(ctx, s, s.sent, data[:], acked); err != nil {
 					acked(streams.Ack{}, err)
 				}
@@ -138,7 +132,7 @@ func (w *workload) writeAll(ctx context.Context, fail func(error), send sender, 
 }
 
 func (w *workload) read(ctx context.Context, s *stream) error {
-	subscription, err := w.reader.Hub().Subscribe(ctx, streams.Cursor{Stream: s.name})
+	subscription, err := w.readers[int(s.id)%len(w.readers)].Hub().Subscribe(ctx, streams.Cursor{Stream: s.name})
 	if err != nil {
 		return err
 	}
@@ -148,20 +142,19 @@ func (w *workload) read(ctx context.Context, s *stream) error {
 		if batch, err = subscription.Next(ctx); err != nil {
 			return err
 		}
-		s.check.receive(s.id, batch.Chunks)
 		if batch.Seq > warmUpChunks {
-			w.clock.record(s.id, batch.Chunks)
+			s.check.Receive(w.clock, batch.Chunks...)
+		} else {
+			s.check.Receive(nil, batch.Chunks...)
 		}
 	}
 }
 
 // drain waits until every reader has had as many chunks as were acked.
 func (w *workload) drain(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, drainTimeout)
-	defer cancel()
 	for _, s := range w.streams {
-		for s.check.received.Load() < s.acked.Load() && wake.Sleep(ctx, time.Millisecond) {
-			continue
+		if !s.check.Drain(ctx, s.acked.Load()) {
+			return
 		}
 	}
 }

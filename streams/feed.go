@@ -32,6 +32,7 @@ func (s source) Observe(observer func([]feed.Commit)) {
 func (s source) ReadTails(ctx context.Context, tails feed.Tails, each func(int, chunk.Run)) error {
 	ctx, cancel := context.WithTimeout(ctx, database.Timeout)
 	defer cancel()
+	s.metrics.reads.Inc()
 	var n int64
 	var count int32
 	var run chunk.Run

@@ -49,6 +49,7 @@ func (s *Store) StatAll(ctx context.Context, streams []string) ([]Info, error) {
 }
 
 func (s *Store) inspect(ctx context.Context, names []string, each func(int, Info)) error {
+	s.metrics.reads.Inc()
 	var info Info
 	var n int64
 	rows, _ := s.pool.Query(ctx, s.sql.inspect, names)
@@ -119,6 +120,7 @@ func parseGlobs(globs []string) (patterns []string, prefix string, err error) {
 
 func (s *Store) collect(ctx context.Context, sql string, args ...any) (infos []Info, err error) {
 	err = s.reading(ctx, func(ctx context.Context) (err error) {
+		s.metrics.reads.Inc()
 		rows, _ := s.pool.Query(ctx, sql, args...)
 		infos, err = pgx.CollectRows(rows, func(row pgx.CollectableRow) (info Info, err error) {
 			err = row.Scan(info.scanTargets()...)

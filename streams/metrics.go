@@ -9,6 +9,7 @@ import (
 )
 
 type metrics struct {
+	reads                         prometheus.Counter
 	abandoned                     prometheus.Counter
 	chunks, bytes, upkeepFailures prometheus.Counter
 	failures                      *prometheus.CounterVec
@@ -19,6 +20,7 @@ func newMetrics(r prometheus.Registerer, queued *atomic.Int64) metrics {
 	m := metric.In(r)
 	m.GaugeFunc("append_queue_bytes", "Bytes of writes that wait for their commit.", func() float64 { return float64(queued.Load()) })
 	return metrics{
+		reads:          m.Counter("read_queries_total", "Queries that read streams, for any reason."),
 		chunks:         m.Counter("appended_chunks_total", "Chunks committed by this host's batches."),
 		bytes:          m.Counter("appended_bytes_total", "Bytes of those chunks, as packed for storage."),
 		abandoned:      m.Counter("abandoned_streams_total", "Streams that this host ended because their lease ran out."),

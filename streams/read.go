@@ -79,6 +79,7 @@ func (s *Store) Read(ctx context.Context, from Cursor, limit int) (*Page, error)
 	page := &Page{Seq: from.After}
 	var run chunk.Run
 	err := s.reading(ctx, func(ctx context.Context) error {
+		s.metrics.reads.Inc()
 		err := s.pool.QueryRow(ctx, s.sql.readPage, from.Stream, from.After, limit, maxPageBytes).
 			Scan(page.Stream.scanTargets(&run.First, &run.Lead, (*[]byte)(&run.Packed))...)
 		if errors.Is(err, pgx.ErrNoRows) {

@@ -18,8 +18,11 @@ import (
 )
 
 type benchCommand struct {
-	Notify benchNotifyCommand `cmd:"" help:"Compare ways to get a chunk from a writer to a reader on another host."`
-	Jobs   benchJobsCommand   `cmd:"" help:"Measure the job queue and the WAL enqueuer."`
+	Notify    benchNotifyCommand    `cmd:"" help:"Compare ways to get a chunk from a writer to a reader on another host."`
+	Jobs      benchJobsCommand      `cmd:"" help:"Measure the job queue and the WAL enqueuer."`
+	Tokens    benchTokensCommand    `cmd:"" help:"Measure many streams, each with a writer and a reader on WebSockets."`
+	Broadcast benchBroadcastCommand `cmd:"" help:"Measure one stream to 5,000 sockets."`
+	Growth    benchGrowthCommand    `cmd:"" help:"Measure what more streams, data and hosts do."`
 }
 
 type benchNotifyCommand struct{ BenchFlags }
@@ -31,6 +34,21 @@ type benchJobsCommand struct{ BenchFlags }
 
 func (c *benchJobsCommand) Validate() error               { return c.validate(bench.JobsRows()) }
 func (c *benchJobsCommand) Run(ctx context.Context) error { return c.run(ctx, bench.Jobs) }
+
+type benchTokensCommand struct{ BenchFlags }
+
+func (c *benchTokensCommand) Validate() error               { return c.validate(bench.TokensRows()) }
+func (c *benchTokensCommand) Run(ctx context.Context) error { return c.run(ctx, bench.Tokens) }
+
+type benchBroadcastCommand struct{ BenchFlags }
+
+func (c *benchBroadcastCommand) Validate() error               { return c.validate(bench.BroadcastRows()) }
+func (c *benchBroadcastCommand) Run(ctx context.Context) error { return c.run(ctx, bench.Broadcast) }
+
+type benchGrowthCommand struct{ BenchFlags }
+
+func (c *benchGrowthCommand) Validate() error               { return c.validate(bench.GrowthRows()) }
+func (c *benchGrowthCommand) Run(ctx context.Context) error { return c.run(ctx, bench.Growth) }
 
 // BenchFlags are those of every benchmark.
 type BenchFlags struct {
@@ -69,8 +87,13 @@ func (c *BenchFlags) run(ctx context.Context, measure func(context.Context, *pgx
 		return err
 	}
 
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+
 	progress, finish := showProgress()
-	report, err := measure(ctx, database, bench.Options{Duration: c.Duration, Rows: c.Rows, Progress: progress})
+	report, err := measure(ctx, database, bench.Options{Duration: c.Duration, Rows: c.Rows, Command: self, Progress: progress})
 	finish()
 	if err != nil {
 		return err

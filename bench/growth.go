@@ -1,0 +1,114 @@
+package bench
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/pgfan/pgfan"
+	"github.com/pgfan/pgfan/internal/load"
+	"github.com/pgfan/pgfan/internal/wake"
+	"github.com/pgfan/pgfan/streams"
+)
+
+// growthRow is the pgfan row of Notify, with one thing changed.
+type growthRow struct {
+	streams, stored, longer int // times as many streams; chunks in each beforehand; times as long
+	hosts                   int
+	snapshot                bool
+}
+
+var growthRows = map[string]growthRow{
+	"1-host":      {streams: 1, longer: 1, hosts: 1},
+	"2-hosts":     {streams: 1, longer: 1, hosts: 2},
+	"4-hosts":     {streams: 1, longer: 1, hosts: 4},
+	"10x-streams": {streams: 10, longer: 1, hosts: 2},
+	"stored-1m":   {streams: 1, longer: 1, hosts: 2, stored: 1000},
+	"stored-10m":  {streams: 1, longer: 1, hosts: 2, stored: 10_000},
+	"minute":      {streams: 1, longer: 6, hosts: 2},
+	"snapshot":    {streams: 1, longer: 6, hosts: 2, snapshot: true},
+}
+
+// GrowthRows returns the names of the rows that Growth has.
+func GrowthRows() []string {
+	return []string{"2-hosts", "1-host", "4-hosts", "10x-streams", "stored-1m", "stored-10m", "minute", "snapshot", "idle"}
+}
+
+// Growth measures what more of each thing does to appends. Every host writes its share of
+// the streams, and reads the next host's.
+func Growth(ctx context.Context, database *pgxpool.Config, options Options) (*Report, error) {
+	options.fill()
+	report := &Report{Unit: "chunk", Workload: fmt.Sprintf("%s streams, %d-byte chunks, one writer each, and one reader each on the next host",
+		thousands(int64(options.Streams)), load.ChunkSize)}
+	return report.fill(ctx, database, options, GrowthRows(), func(s *scratch, name string) error {
+		row, appends := growthRows[name]
+		if !appends {
+			return measureIdle(ctx, s, 10*options.Streams, options.Duration, report)
+		}
+		result, err := row.measure(ctx, s, options)
+		result.Name, result.PoolSize = name, hostPoolSize
+		report.Results = append(report.Results, result)
+		return err
+	})
+}
+
+func (row growthRow) measure(ctx context.Context, s *scratch, options Options) (Result, error) {
+	w, err := newWorkload(ctx, s, row.streams*options.Streams)
+	if err != nil {
+		return Result{}, err
+	}
+	// These belong to other streams, and are in the order that live ones would leave them.
+	_, err = s.admin.Exec(ctx, s.schema.SQL(`insert into pgfan.runs (stream_id, first_seq, chunk_count, chunks)
+		select -(n / 1000000 * 1000 + n % 1000 + 1), n % 1000000 / 1000 + 1, 1, '\x14' || repeat('x', 20)::bytea
+		from generate_series(0, $1::bigint - 1) n`), row.stored*options.Streams)
+	for err == nil && len(w.readers) < row.hosts {
+		var host *pgfan.Host
+		host, err = s.startHost(ctx, nil, pgfan.Config{})
+		w.readers = append(w.readers, host)
+	}
+	if err == nil && row.snapshot {
+		var tx pgx.Tx
+		if tx, err = s.admin.BeginTx(ctx, pgx.TxOptions{IsoLevel: pgx.RepeatableRead}); err == nil {
+			defer tx.Rollback(context.WithoutCancel(ctx)) //nolint:errcheck // it wrote nothing
+			_, err = tx.Exec(ctx, `select pg_current_xact_id()`)
+		}
+	}
+	if err != nil {
+		return Result{}, err
+	}
+	var senders []sender
+	for _, host := range w.readers {
+		senders = append(senders, appendAndWait(host.Streams()))
+	}
+	send := func(ctx context.Context, to *stream, seq int64, data []byte, acked func(streams.Ack, error)) error {
+		return senders[(int(to.id)+1)%len(senders)](ctx, to, seq, data, acked)
+	}
+	return w.run(ctx, send, 1, time.Duration(row.longer)*options.Duration, func(time.Duration) {})
+}
+
+// measureIdle times the queries of a host whose subscribed streams are all silent.
+func measureIdle(ctx context.Context, s *scratch, count int, duration time.Duration, report *Report) error {
+	var tracer queryTimer
+	s.database = s.database.Copy()
+	s.database.ConnConfig.Tracer = &tracer
+	w, err := newWorkload(ctx, s, count)
+	if err != nil {
+		return err
+	}
+	for _, stream := range w.streams {
+		subscription, err := w.readers[0].Hub().Watch(streams.Cursor{Stream: stream.name}, func() {})
+		if err != nil {
+			return err
+		}
+		defer subscription.Close()
+	}
+	wake.Sleep(ctx, duration/5)
+	queries, busy := tracer.count.Load(), tracer.nanos.Load()
+	wake.Sleep(ctx, duration)
+	report.Notes = append(report.Notes, fmt.Sprintf("idle: with %s silent streams subscribed, a host made %.1f round trips a second, which took %.0f ms of each second.",
+		thousands(int64(count)), float64(tracer.count.Load()-queries)/duration.Seconds(), 1000*float64(tracer.nanos.Load()-busy)/float64(duration)))
+	return ctx.Err()
+}

@@ -1,0 +1,36 @@
+package bench
+
+import (
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/pgfan/pgfan/internal/pgtest"
+)
+
+func TestTheSocketBenchmarksRunEveryRowAndLeaveNothing(t *testing.T) {
+	options := small
+	options.Command = filepath.Join(t.TempDir(), "pgfan")
+	if output, err := exec.CommandContext(t.Context(), "go", "build", "-o", options.Command, "../cmd/pgfan").CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, output)
+	}
+	report, err := Tokens(t.Context(), parse(t, pgtest.URL(t)), options)
+	checkReport(t, report, err, strings.Join(TokensRows(), " "))
+
+	report, err = Broadcast(t.Context(), parse(t, pgtest.URL(t)), options)
+	checkReport(t, report, err, "ws ws-at-5 graphql graphql-at-5 sse sse-at-5")
+	if ws := report.Results[0]; ws.CatchUpQueries < 1 || report.Results[1].Acked != 100 {
+		t.Errorf("implausible rows %+v", report.Results[:2])
+	}
+}
+
+func TestGrowthRunsEveryRowAndLeavesNothing(t *testing.T) {
+	options := small
+	options.Streams = 4
+	report, err := Growth(t.Context(), parse(t, pgtest.URL(t)), options)
+	checkReport(t, report, err, strings.TrimSuffix(strings.Join(GrowthRows(), " "), " idle"))
+	if len(report.Notes) != 1 || !strings.Contains(report.Notes[0], "with 40 silent streams") {
+		t.Errorf("the notes are %q", report.Notes)
+	}
+}

@@ -1,0 +1,141 @@
+package load
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strconv"
+	"strings"
+	"sync"
+)
+
+// Transport is how pgfan's readers connect.
+type Transport string
+
+// The transports.
+const (
+	WebSocket Transport = "ws"
+	GraphQL   Transport = "graphql"
+	SSE       Transport = "sse"
+)
+
+// Pgfan is the System of some hosts. Its writers use /v1/ws.
+type Pgfan struct {
+	Hosts     []*Host
+	Transport Transport
+	// streamIDs are for SSE's offsets.
+	streamIDs sync.Map
+}
+
+type pgfanWriter struct {
+	*Socket
+	request []byte // with a chunk's room in it
+}
+
+const requestEnd = `"]}`
+
+// Writer is as in System.
+func (p *Pgfan) Writer(ctx context.Context, stream string) (Writer, error) {
+	socket, err := Dial(ctx, p.Hosts[0].URL+"/v1/ws")
+	if err != nil {
+		return nil, err
+	}
+	if err := socket.Ask(fmt.Sprintf(`{"op":"create","stream":%q}`, stream), `"ok"`); err != nil {
+		socket.Close()
+		return nil, err
+	}
+	var created struct{ StreamID int64 }
+	err = json.Unmarshal(socket.message.Bytes(), &created)
+	p.streamIDs.Store(stream, created.StreamID)
+	return &pgfanWriter{socket, fmt.Appendf(nil, `{"op":"append","id":1,"stream":%q,"chunks":["%*s`+requestEnd, stream, ChunkSize, "")}, err
+}
+
+func (w *pgfanWriter) Send(chunk []byte) error {
+	copy(w.request[len(w.request)-len(requestEnd)-ChunkSize:], chunk)
+	return w.Socket.Send(w.request)
+}
+
+func (w *pgfanWriter) Ack() error { return w.Expect(`"ok"`) }
+
+// Reader is as in System.
+func (p *Pgfan) Reader(ctx context.Context, from Cursor, receive func([]byte)) (stop func(), err error) {
+	url := p.Hosts[from.Host].URL
+	var socket *Socket
+	switch p.Transport {
+	case SSE:
+		return p.followEvents(ctx, url, from, receive)
+	case GraphQL:
+		// The protocol doesn't confirm a subscription, but none of its chunks can be missed.
+		if socket, err = Dial(ctx, url+"/graphql", "graphql-transport-ws"); err == nil {
+			err = cmp.Or(socket.Ask(`{"type":"connection_init"}`, "connection_ack"), socket.Send(fmt.Appendf(nil, `{"type":"subscribe","id":"1","payload":{
+				"query":"subscription($s: String!, $a: Seq) { chunks(stream: $s, after: $a) { seq chunks } }","variables":{"s":%q,"a":%d}}}`, from.Stream, from.After)))
+		}
+	default:
+		if socket, err = Dial(ctx, url+"/v1/ws"); err == nil {
+			err = socket.Ask(fmt.Sprintf(`{"op":"subscribe","stream":%q,"after":%d}`, from.Stream, from.After), `"ok"`)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	return socket.Follow(receive), nil
+}
+
+func (p *Pgfan) followEvents(ctx context.Context, url string, from Cursor, receive func([]byte)) (stop func(), err error) {
+	id, _ := p.streamIDs.Load(from.Stream)
+	body, err := get(ctx, fmt.Sprintf("%s/v1/stream/%s?live=sse&offset=%016d_%016d", url, from.Stream, id, from.After))
+	if err != nil {
+		return nil, err
+	}
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		lines := bufio.NewScanner(body)
+		for lines.Buffer(nil, 4<<20); lines.Scan(); {
+			if line := lines.Bytes(); bytes.HasPrefix(line, []byte("data:~")) {
+				receive(line)
+			}
+		}
+	}()
+	return func() {
+		_ = body.Close() // the measuring is over
+		<-done
+	}, nil
+}
+
+func get(ctx context.Context, url string) (io.ReadCloser, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	if err != nil {
+		return nil, err
+	}
+	request.Close = true
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return nil, err
+	}
+	if response.StatusCode != http.StatusOK {
+		return nil, errors.Join(fmt.Errorf("the server answered %s", response.Status), response.Body.Close())
+	}
+	return response.Body, nil
+}
+
+// Metric returns one of the host's metrics that has no labels.
+func (h *Host) Metric(ctx context.Context, name string) (float64, error) {
+	body, err := get(ctx, h.URL+"/metrics")
+	if err != nil {
+		return 0, err
+	}
+	defer body.Close()
+	for lines := bufio.NewScanner(body); lines.Scan(); {
+		if value, ok := strings.CutPrefix(lines.Text(), name+" "); ok {
+			return strconv.ParseFloat(value, 64)
+		}
+	}
+	return 0, fmt.Errorf("the host has no metric %s", name)
+}
