@@ -43,7 +43,7 @@ func (h *Host) Handler() http.Handler {
 	pages := h.origins.Guard(console.NewHandler(h.sockets.Stopping(), h.gate))
 	mux.Handle("GET /{$}", pages)
 	mux.Handle("/console/", pages)
-	return httpapi.RefuseUncleanNames(mux)
+	return httpio.BoundBodies(httpapi.RefuseUncleanNames(mux))
 }
 
 // serveJSClient serves any origin, since it is public code.

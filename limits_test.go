@@ -78,6 +78,17 @@ func TestASocketWithoutCredentialsCannotSendMuch(t *testing.T) {
 	socket.Do(`{"op":"auth","token":%q}`, apiKey)
 }
 
+func TestARefusalDoesNotWaitForASilentBody(t *testing.T) {
+	_, host := startGuarded(t)
+	body, w := io.Pipe()
+	defer w.Close()
+	request, _ := http.NewRequestWithContext(hosttest.Context(t), http.MethodPost, host.URL+"/v1/stream/s", body)
+	response, err := http.DefaultTransport.RoundTrip(request)
+	if must(t, err); response.Body.Close() != nil || response.StatusCode != http.StatusUnauthorized {
+		t.Errorf("got %s", response.Status)
+	}
+}
+
 func TestJSONNestingHasOneLimitEverywhere(t *testing.T) {
 	t.Parallel()
 	db := hosttest.NewDB(t)

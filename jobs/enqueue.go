@@ -1,6 +1,7 @@
 package jobs
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -126,7 +127,7 @@ func validate(specs []Spec) (*jobsql.Rows, error) {
 }
 
 func (s *Spec) row() (row jobsql.Row, err error) {
-	if err := jobsql.CheckKind(s.Kind); err != nil {
+	if err := cmp.Or(jobsql.CheckKind(s.Kind), jobsql.CheckUnreserved(s.Kind, s.Key)); err != nil {
 		return row, err
 	}
 	switch {

@@ -52,6 +52,8 @@ func TestBadJobsNameTheCauseAndStoreNothing(t *testing.T) {
 		{jobs.Spec{Kind: "k", Key: huge[:1025]}, `'k', key => repeat('x', 1025)`, "at most 1024 bytes"},
 		{jobs.Spec{Kind: "k", MaxAttempts: 1001}, `'k', max_attempts => 0`, "from 1 to 1000"},
 		{jobs.Spec{Kind: "k", RunAt: time.Now().AddDate(9000, 0, 0)}, `'k', run_at => 'infinity'`, "years 1 to 9999"},
+		{jobs.Spec{Kind: "pgfan:append"}, `'pgfan:append'`, "is reserved"},
+		{jobs.Spec{Kind: "k", Key: "pgfan:append:s"}, `'k', key => 'pgfan:append:s'`, "is reserved"},
 		{jobs.Spec{Kind: "k", Key: "a\x00"}, "", "without NUL"},
 		{jobs.Spec{Kind: "k", Priority: 1 << 31}, "", "32 bits"},
 		{jobs.Spec{Kind: "k", Args: f.Get}, "", "can't be encoded"},

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/pgfan/pgfan/internal/database"
+	"github.com/pgfan/pgfan/internal/jobsql"
 	"github.com/pgfan/pgfan/internal/wake"
 )
 
@@ -39,11 +40,14 @@ func (q *Queue) keepUp(ctx context.Context) {
 	for pause := upkeepInterval; wake.Sleep(ctx, pause); {
 		start := time.Now()
 		var reclaimed, pruned int
+		var readied []string
 		// It finishes even if ctx ends, which would cost its connection.
 		err := database.Transact(context.WithoutCancel(ctx), q.pool, func(b *pgx.Batch) {
 			b.Queue(q.sql.prune, q.config.KeepFinished, q.config.KeepFailed, upkeepRows).QueryRow(database.Scan(&pruned))
 			b.Queue(q.sql.reclaim, upkeepRows).QueryRow(database.Scan(&reclaimed))
 			kindCheck.Do(func() {
+				// With no worker anywhere, nothing else would make keyed or scheduled jobs ready.
+				b.Queue(q.sql.advance, nil, nil, upkeepRows).QueryRow(database.Scan(nil, &readied, nil))
 				b.Queue(q.sql.unhandled).QueryRow(func(row pgx.Row) error { return q.reportUnhandled(row, unhandled) })
 			})
 		})
@@ -53,6 +57,9 @@ func (q *Queue) keepUp(ctx context.Context) {
 			q.config.Logger.Warn("took back jobs from a worker whose lease ran out", "jobs", reclaimed)
 			q.metrics.reclaimed.Add(float64(reclaimed))
 			q.announce(interference)
+		}
+		for _, kind := range readied {
+			q.announce(jobsql.HintFor(kind))
 		}
 		if pause = upkeepInterval; max(reclaimed, pruned) >= upkeepRows {
 			pause = time.Since(start)

@@ -31,9 +31,14 @@ func TestAWorkerTakesOnlyItsKindsAndItsFreeSlots(t *testing.T) {
 			t.Errorf("Handled(%s) = %v, %v", kind, handled, err)
 		}
 	}
-	hosttest.Eventually(t, "the unknown kind is reported", func() bool { return f.host.Logged("stay pending; add a handler, or cancel them\" kind=unknown") })
 	f.work(jobs.Handler{Kind: "unknown", Run: nothing})
 	f.waitFor(unknown, jobs.Completed)
+}
+
+func TestAKindThatNobodyHandlesIsReported(t *testing.T) {
+	f := setUp(t)
+	f.enqueue(jobs.Spec{Kind: "unknown", Key: "a"})
+	hosttest.Eventually(t, "it is reported", func() bool { return f.host.Logged(`stay pending; add a handler, or cancel them" kind=unknown`) })
 }
 
 func TestAKeyPassesBetweenKindsAndHosts(t *testing.T) {

@@ -135,6 +135,8 @@ begin
     args := coalesce(args, '{}');
     if coalesce(octet_length(kind), 0) not between 1 and 128 or kind ~ E'[\\u0001-\\u001f\\u007f-\\u009f]' then
         perform pgfan._fail('invalid', format('kind %s must be 1 to 128 bytes without control characters', to_json(left(coalesce(kind, ''), 64))));
+    elsif starts_with(kind, 'pgfan:') or starts_with(key, 'pgfan:') then
+        perform pgfan._fail('invalid', 'a kind or a key that starts with pgfan: is reserved');
     elsif octet_length(key) > 1024 or octet_length(dedupe_key) > 1024 then
         perform pgfan._fail('too_large', 'a key or a dedupe key has at most 1024 bytes');
     elsif octet_length(args) > 1048576 then

@@ -281,6 +281,8 @@ begin
             perform pgfan._refuse_change(job_id, 'retried');
         end if;
         return;
+    elsif job.max_attempts = 0 then
+        perform pgfan._fail('conflict', format('job %s holds its row only as text, so it can''t be retried', job_id));
     end if;
 
     insert into pgfan.job_queue (id, created_at, run_at, started_at, priority, attempts, max_attempts, claims,

@@ -24,12 +24,15 @@ begin
     end if;
 end $$;
 
--- Keeps rows that can't be routed, as jobs that failed before their first attempt.
-create function pgfan._keep_unrouted(kinds text[], all_args text[], messages text[]) returns void language plpgsql as $$
+-- Keeps rows that can't be routed, as jobs that failed before their first attempt. One
+-- whose args only describe its row gets no attempts at all, so it can't be retried.
+create function pgfan._keep_unrouted(kinds text[], all_args text[], messages text[], whole boolean[]) returns void
+language plpgsql as $$
 begin
-    insert into pgfan.finished_jobs (id, created_at, run_at, finished_at, priority, attempts, claims, status, kind, args, errors)
-    select nextval('pgfan.job_queue_id_seq'), now(), now(), now(), 0, 0, 0, 'failed', kind, args::json, pgfan._job_error(0, message)
-    from unnest(kinds, all_args, messages) u (kind, args, message);
+    insert into pgfan.finished_jobs (id, created_at, run_at, finished_at, priority, attempts, max_attempts, claims, status, kind, args, errors)
+    select nextval('pgfan.job_queue_id_seq'), now(), now(), now(), 0, 0, case when not is_whole then 0 end, 0,
+           'failed', kind, args::json, pgfan._job_error(0, message)
+    from unnest(kinds, all_args, messages, whole) u (kind, args, message, is_whole);
 end $$;
 
 -- Those of the keys that have an unfinished job.

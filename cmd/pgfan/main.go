@@ -26,7 +26,7 @@ type commandLine struct {
 	Serve   serveCommand   `cmd:"" help:"Run the server."`
 	Append  appendCommand  `cmd:"" help:"Append standard input to a stream, as it arrives."`
 	Tail    tailCommand    `cmd:"" help:"Print a stream until it ends."`
-	Streams streamsCommand `cmd:"" help:"List, show and delete streams."`
+	Streams streamsCommand `cmd:"" help:"List, show, cancel and delete streams."`
 	Jobs    jobsCommand    `cmd:"" help:"List, show, enqueue, retry and cancel jobs."`
 	WAL     walCommand     `cmd:"" name:"wal" help:"Inspect or drop the replication slot that routes read."`
 	Token   tokenCommand   `cmd:"" help:"Print a JWT that grants access to some streams."`

@@ -59,6 +59,17 @@ func Describe(h http.Header, err error) {
 	}
 }
 
+// BoundBodies gives every body a deadline. The server reads what a handler has left
+// of one before it answers, even with a refusal.
+func BoundBodies(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.ContentLength != 0 {
+			_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(skipTimeout)) // whoever wants the body sets a longer one
+		}
+		next.ServeHTTP(w, r)
+	})
+}
+
 // CheckEncoding refuses a compressed body, which would be stored as it came.
 func CheckEncoding(r *http.Request) error {
 	if encoding := r.Header.Get("Content-Encoding"); encoding != "" && !strings.EqualFold(encoding, "identity") {

@@ -42,6 +42,15 @@ func CheckKind(kind string) error {
 	return nil
 }
 
+// CheckUnreserved is for the kind and the key of a job that a user enqueues. pgfan's own
+// jobs write to streams, which that user may not be allowed to.
+func CheckUnreserved(kind, key string) error {
+	if strings.HasPrefix(kind, "pgfan:") || strings.HasPrefix(key, "pgfan:") {
+		return errcode.New(errcode.Invalid, "a kind or a key that starts with pgfan: is reserved")
+	}
+	return nil
+}
+
 // HintFor says that jobs of a kind may be ready.
 func HintFor(kind string) notifier.Hint { return notifier.Hint{Topic: notifier.TopicOf("jobs", kind)} }
 

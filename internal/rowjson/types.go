@@ -18,7 +18,7 @@ var builtIn = map[uint32]Encoder{
 	pgtype.BoolOID: appendBool,
 	pgtype.Int2OID: appendRaw, pgtype.Int4OID: appendRaw, pgtype.Int8OID: appendRaw,
 	pgtype.Float4OID: appendNumber, pgtype.Float8OID: appendNumber, pgtype.NumericOID: appendNumber,
-	pgtype.JSONOID: appendJSON, pgtype.JSONBOID: appendJSON,
+	pgtype.JSONOID: appendRaw, pgtype.JSONBOID: appendRaw,
 	pgtype.TimestampOID: appendTimestamp, pgtype.TimestamptzOID: appendTimestamp,
 	pgtype.TextOID: appendString, pgtype.VarcharOID: appendString, pgtype.UUIDOID: appendString,
 }

@@ -2,15 +2,11 @@ package rowjson
 
 import (
 	"bytes"
-	"encoding/json"
 	"slices"
 
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/jackc/pgx/v5/pgtype"
 )
-
-// maxDepth is where encoding/json gives up. A shorter text can't be nested that deep.
-const maxDepth = 10_000
 
 func appendRaw(dst, text []byte) []byte { return append(dst, text...) }
 
@@ -29,14 +25,6 @@ func appendBool(dst, text []byte) []byte {
 // appendNumber quotes NaN and the infinities, which JSON lacks.
 func appendNumber(dst, text []byte) []byte {
 	if bytes.ContainsAny(text, "NI") {
-		return appendString(dst, text)
-	}
-	return append(dst, text...)
-}
-
-// appendJSON quotes a value that is nested too deeply for anybody to parse.
-func appendJSON(dst, text []byte) []byte {
-	if len(text) > maxDepth && !json.Valid(text) {
 		return appendString(dst, text)
 	}
 	return append(dst, text...)

@@ -19,7 +19,7 @@ const (
 	maxBatchRows  = 5000
 	maxBatchBytes = 2 << 20
 
-	// Of an unrouted row that is larger, only the start is kept.
+	// Of an unrouted row that is larger, only the start is kept, as text.
 	maxKeptBytes = 32 << 20
 )
 
@@ -31,7 +31,10 @@ type batch struct {
 
 	jobs     jobsql.Rows
 	chunks   map[string][][]byte // by stream
-	unrouted struct{ kinds, args, messages []string }
+	unrouted struct {
+		kinds, args, messages []string
+		whole                 []bool
+	}
 }
 
 func (b *batch) full() bool { return b.rows >= maxBatchRows || b.bytes >= maxBatchBytes }
@@ -68,7 +71,17 @@ func checkJob(row *Row, c Choice) error {
 	case len(c.Key) > jobs.MaxKeyBytes || !database.Storable(c.Key):
 		return fmt.Errorf("its key must be at most %d bytes of UTF-8 without NUL", jobs.MaxKeyBytes)
 	}
-	return checkPriority(c.Priority)
+	return cmp.Or(checkNesting(row.JSON), checkPriority(c.Priority))
+}
+
+// checkNesting is the only way in which a row's JSON can be wrong.
+func checkNesting(text []byte) error {
+	if len(text) > chunk.MaxJSONDepth {
+		if err := chunk.CheckJSON(text); err != nil {
+			return fmt.Errorf("it %w", err)
+		}
+	}
+	return nil
 }
 
 // checkChunk finds what would fail the stream's other rows too.
@@ -79,17 +92,16 @@ func checkChunk(row *Row, stream string) error {
 	if err := streams.ValidateName(stream); err != nil {
 		return errors.New(errcode.From(err).Cause)
 	}
-	if err := chunk.CheckJSON(row.JSON); err != nil {
-		return fmt.Errorf("it %w", err)
-	}
-	return nil
+	return checkNesting(row.JSON)
 }
 
 func (b *batch) keep(kind string, args []byte, reason error) {
-	if len(args) > maxKeptBytes {
-		args = append(chunk.AppendString([]byte(`{"truncated":`), string(args[:jobs.MaxArgsBytes/8])), '}')
+	whole := len(args) <= maxKeptBytes && checkNesting(args) == nil
+	if !whole {
+		args = append(chunk.AppendString([]byte(`{"text":`), string(args[:min(len(args), jobs.MaxArgsBytes)])), '}')
 	}
 	u := &b.unrouted
+	u.whole = append(u.whole, whole)
 	u.kinds, u.args, u.messages = append(u.kinds, kind), append(u.args, string(args)), append(u.messages, jobsql.ErrorText(reason.Error()))
 }
 

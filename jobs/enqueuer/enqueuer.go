@@ -20,12 +20,19 @@ import (
 	"github.com/pgfan/pgfan/streams"
 )
 
-// electionInterval is how often a host that doesn't lead looks at the slot.
-const electionInterval = 500 * time.Millisecond
+const (
+	// electionInterval is how often a host that doesn't lead looks at the slot.
+	electionInterval = 500 * time.Millisecond
+	// deference is how long a host that lacks a route for some published table leaves the lead to others.
+	deference = 3 * time.Second
+)
+
+var errYield = errors.New("another host has routes for more tables")
 
 // Config configures an Enqueuer. Only Notifier is required.
 type Config struct {
-	// Routes may be empty, to only relay the hints of SQL callers. Those of the host that leads hold.
+	// Routes may be empty, to only relay the hints of SQL callers. Those of the host that leads
+	// hold, and a host that has none for some published table leaves the lead to one that has.
 	Routes []Route
 	// Schema is where the migrations were applied. The default is "pgfan".
 	Schema string
@@ -41,14 +48,15 @@ type Config struct {
 
 // Enqueuer is one host's candidate for reading the WAL.
 type Enqueuer struct {
-	pool    *pgxpool.Pool
-	store   *streams.Store
-	queue   *jobs.Queue
-	config  Config
-	schema  schema.Name
-	metrics metrics
-	routes  []*route
-	tables  []*table // set by Prepare
+	pool       *pgxpool.Pool
+	store      *streams.Store
+	queue      *jobs.Queue
+	config     Config
+	schema     schema.Name
+	metrics    metrics
+	routes     []*route
+	tables     []*table // set by Prepare
+	droppedLog rate.Sometimes
 }
 
 // New returns an Enqueuer, without touching the database. It adds the handler for
@@ -63,6 +71,7 @@ func New(pool *pgxpool.Pool, store *streams.Store, queue *jobs.Queue, config Con
 	}
 	config.Logger = cmp.Or(config.Logger, slog.Default())
 	e := &Enqueuer{pool: pool, store: store, queue: queue, config: config, schema: name, metrics: newMetrics(config.Metrics)}
+	e.droppedLog.Interval = time.Minute
 	for _, r := range config.Routes {
 		compiled, err := r.compile()
 		if err != nil {
@@ -96,20 +105,25 @@ func (e *Enqueuer) Prepare(ctx context.Context) (err error) {
 func (e *Enqueuer) Run(ctx context.Context) error {
 	retry := wake.Backoff{Min: 50 * time.Millisecond, Max: 2 * time.Second}
 	lossLog, failureLog := rate.Sometimes{Interval: time.Minute}, rate.Sometimes{Interval: 10 * time.Second}
+	var vacantSince time.Time
 	for pause := time.Duration(0); wake.Sleep(ctx, pause); {
 		start := time.Now()
 		status, err := e.observe(ctx)
+		if err != nil || status.Active || vacantSince.IsZero() {
+			vacantSince = start
+		}
+		if err == nil && status.Problem == "" {
+			err = e.stand(ctx, status, &vacantSince)
+		}
 		switch {
-		case err == nil && status.Problem != "":
-			err = errLost(status)
-			lossLog.Do(func() { e.config.Logger.Error("rows are not being routed", "error", err) })
-		case err == nil && !status.Active:
-			err = e.lead(ctx)
-			fallthrough
-		default:
-			if err != nil && ctx.Err() == nil {
-				failureLog.Do(func() { e.config.Logger.Warn("not reading the WAL; retrying", "error", err) })
-			}
+		case ctx.Err() != nil:
+		case errors.Is(err, errYield):
+			e.config.Logger.Info("leaving the WAL to a host that has routes for more tables")
+			err = nil
+		case status.Problem != "":
+			lossLog.Do(func() { e.config.Logger.Error("rows are not being routed", "error", errLost(status)) })
+		case err != nil:
+			failureLog.Do(func() { e.config.Logger.Warn("not reading the WAL; retrying", "error", err) })
 		}
 		if err == nil || time.Since(start) > time.Minute {
 			retry.Reset()
@@ -119,6 +133,16 @@ func (e *Enqueuer) Run(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// stand keeps this host's tables published, and leads if nobody does and nobody better is likely to.
+func (e *Enqueuer) stand(ctx context.Context, status Status, vacantSince *time.Time) error {
+	unrouted, err := e.keepPublished(ctx, status)
+	if err != nil || status.Active || unrouted && time.Since(*vacantSince) < deference {
+		return err
+	}
+	defer func() { *vacantSince = time.Time{} }()
+	return e.lead(ctx)
 }
 
 // observe brings the metrics up to date.

@@ -69,7 +69,7 @@ func (t *term) flush(ctx context.Context, b *batch) (deferred int, err error) {
 		b.jobs.Insert(statements, t.schema)
 	}
 	if u := b.unrouted; len(u.kinds) > 0 {
-		statements.Queue(t.schema.SQL(`select pgfan._keep_unrouted($1::text[], $2::text[], $3::text[])`), u.kinds, u.args, u.messages)
+		statements.Queue(t.schema.SQL(`select pgfan._keep_unrouted($1::text[], $2::text[], $3::text[], $4::boolean[])`), u.kinds, u.args, u.messages, u.whole)
 	}
 	statements.Queue("commit")
 	if err := conn.SendBatch(ctx, statements).Close(); err != nil {

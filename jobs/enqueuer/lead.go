@@ -26,7 +26,9 @@ type checkpoint struct {
 // term is one spell as the leader.
 type term struct {
 	*Enqueuer
-	version     int64 // the checkpoint's; only the flusher uses it
+	version int64 // the checkpoint's; only the flusher uses it
+	// mayYield says that the publication was just this host's tables, so any other is a newer host's.
+	mayYield    bool
 	unroutedLog rate.Sometimes
 	stored      atomic.Uint64 // the LSN that may be confirmed
 
@@ -54,7 +56,7 @@ func (e *Enqueuer) lead(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return r.run(ctx) })
 	group.Go(func() error { return t.flushWhenDue(ctx) })
-	group.Go(func() error { return e.watchOver(ctx) })
+	group.Go(func() error { return e.watchOver(ctx, t.mayYield) })
 	err = group.Wait()
 	_ = r.confirm() // if this is lost, the next leader confirms it
 	return err
@@ -76,11 +78,11 @@ func (e *Enqueuer) takeOver(ctx context.Context, conn *pgconn.PgConn) (*term, er
 	} else if status.Problem != "" {
 		return nil, errLost(status)
 	}
-	if err := e.publish(ctx, status, true); err != nil {
-		e.config.Logger.Warn("could not bring the publication up to date", "error", err) // the routed tables are in it
+	if err = e.publish(ctx, status, true); err != nil {
+		e.config.Logger.Warn("could not remove tables without a route from the publication", "error", err)
 	}
 
-	t := &term{Enqueuer: e, due: wake.NewSignal(), room: wake.NewSignal(), pending: new(batch), unroutedLog: rate.Sometimes{Interval: 10 * time.Second}}
+	t := &term{Enqueuer: e, mayYield: err == nil, due: wake.NewSignal(), room: wake.NewSignal(), pending: new(batch), unroutedLog: rate.Sometimes{Interval: 10 * time.Second}}
 	at := &t.pending.upTo
 	err = database.Transact(ctx, e.pool, func(b *pgx.Batch) {
 		b.Queue(e.schema.SQL(`update pgfan.wal_checkpoint set version = version + 1
@@ -103,24 +105,18 @@ func (e *Enqueuer) takeOver(ctx context.Context, conn *pgconn.PgConn) (*term, er
 }
 
 // watchOver keeps the metrics current, and notices what the WAL itself would pass over in silence.
-func (e *Enqueuer) watchOver(ctx context.Context) error {
-	droppedLog := rate.Sometimes{Interval: time.Minute}
+func (e *Enqueuer) watchOver(ctx context.Context, mayYield bool) error {
 	for wake.Sleep(ctx, 2*time.Second) {
+		// After a failure here, the reader or the flusher will fail too, if it matters.
 		status, err := e.observe(ctx)
-		if err != nil {
-			continue // the reader or the flusher will fail too, if it matters
-		} else if status.Problem != "" {
+		if err == nil && status.Problem != "" {
 			return errLost(status)
+		} else if err != nil {
+			continue
 		}
-		bounded, cancel := context.WithTimeout(ctx, database.Timeout)
-		missing, _, dropped, err := e.comparePublication(bounded)
-		if err == nil && len(missing) > 0 {
-			e.config.Logger.Error("routed tables left the publication, as when they are dropped and made again; the rows since then were not routed",
-				"tables", missing, "error", e.publish(bounded, status, false))
-		} else if err == nil && dropped > 0 {
-			droppedLog.Do(func() { e.config.Logger.Error("routed tables have been dropped", "count", dropped) })
+		if unrouted, _ := e.keepPublished(ctx, status); unrouted && mayYield {
+			return errYield
 		}
-		cancel()
 	}
 	return nil
 }

@@ -1,11 +1,11 @@
 package enqueuer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/jackc/pglogrepl"
@@ -47,7 +47,7 @@ type relation struct {
 	routes  []*route
 	object  *rowjson.Object
 	row     Row // reused
-	warning sync.Once
+	skipped bool
 }
 
 func newReader(t *term, conn *pgconn.PgConn) *reader {
@@ -134,7 +134,7 @@ func (r *reader) receive(ctx context.Context, data []byte) error {
 	case *pglogrepl.RelationMessage:
 		err = r.describe(ctx, message)
 	case *pglogrepl.InsertMessage:
-		r.insert(message)
+		err = r.insert(ctx, message)
 	case *pglogrepl.LogicalDecodingMessage:
 		if message.Prefix == r.channel {
 			r.config.Notifier.Relay(notifier.Parse(string(message.Content))...)
@@ -190,18 +190,18 @@ func (r *reader) describe(ctx context.Context, m *pglogrepl.RelationMessage) (er
 	return err
 }
 
-func (r *reader) insert(m *pglogrepl.InsertMessage) {
+func (r *reader) insert(ctx context.Context, m *pglogrepl.InsertMessage) error {
 	r.rowsSeen++
 	if r.tx.FinalLSN == r.resume.partialLSN && r.rowsSeen <= r.resume.partialRows {
-		return
+		return nil
 	}
 	rel := r.relations[m.RelationID]
 	row := &rel.row
 	decisions := make([]decision, len(rel.routes))
 	if len(rel.routes) == 0 {
-		rel.warning.Do(func() {
-			r.config.Logger.Warn("skipping rows: this host leads, and has no route for their table", "table", row.Table)
-		})
+		if err := r.skipOrYield(ctx, rel); err != nil {
+			return err
+		}
 	} else {
 		row.values = row.values[:0]
 		for _, column := range m.Tuple.Columns {
@@ -223,6 +223,20 @@ func (r *reader) insert(m *pglogrepl.InsertMessage) {
 	if r.pending.full() {
 		r.due.Raise()
 	}
+	return nil
+}
+
+// skipOrYield is for a row without a route. If its table is published, the host that did that must get the row.
+func (r *reader) skipOrYield(ctx context.Context, rel *relation) error {
+	if rel.skipped {
+		return nil
+	}
+	if _, extra, _, err := r.comparePublication(ctx); err != nil || len(extra) > 0 && r.mayYield {
+		return cmp.Or(err, errYield)
+	}
+	rel.skipped = true
+	r.config.Logger.Warn("skipping rows: this host leads, and has no route for their table", "table", rel.row.Table)
+	return nil
 }
 
 func (r *reader) commit(m *pglogrepl.CommitMessage) {

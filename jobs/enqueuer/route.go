@@ -1,6 +1,7 @@
 package enqueuer
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -103,7 +104,7 @@ func (r Route) compile() (*route, error) {
 
 func (r Route) checkNames(stream template) (err error) {
 	if r.Job != "" {
-		err = jobsql.CheckKind(r.Job)
+		err = cmp.Or(jobsql.CheckKind(r.Job), jobsql.CheckUnreserved(r.Job, r.Job+":"))
 	}
 	if err == nil && r.Stream != "" {
 		err = streams.ValidateName(stream.sample())

@@ -10,6 +10,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/pgfan/pgfan"
+	"github.com/pgfan/pgfan/errcode"
 	"github.com/pgfan/pgfan/internal/hosttest"
 	"github.com/pgfan/pgfan/internal/schema"
 	"github.com/pgfan/pgfan/jobs"
@@ -106,6 +107,31 @@ func TestRoutesChangeBetweenStarts(t *testing.T) {
 	f.waitFor(jobsAndKeys, "renamed 1", "new 4")
 	waitUntilLogged(t, host, "has no route for their table\" table=public.old")
 	f.waitFor(`select tablename::text from pg_publication_tables order by 1`, "events", "new")
+}
+
+func TestALeaderWithoutARouteLeavesItsRowsToAHostThatHasOne(t *testing.T) {
+	f := setUp(t)
+	old := f.Start(pgfan.Config{ReadWAL: true})
+	waitUntilLeading(t, old)
+	first := f.route(byEntity)
+	f.Exec(`insert into events values (1, 'a')`)
+	f.waitFor(jobsAndKeys, "project 1 project:a")
+	f.route(byEntity)
+	first.Stop()
+	f.Exec(`insert into events values (2, 'a')`)
+	f.waitFor(jobsAndKeys, "project 1 project:a", "project 2 project:a")
+}
+
+func TestARowThatIsNestedTooDeeplyIsKeptAsText(t *testing.T) {
+	f := setUp(t)
+	f.Exec(`alter table events add body json`)
+	host := f.route(enqueuer.Route{Table: "events", Job: "k", Stream: "s"})
+	f.Exec(`insert into events values (1, 'a', (repeat('[', 9998) || repeat(']', 9998))::json)`)
+	const why = ": a row of public.events can't be routed: it is nested deeper than the limit of 1000"
+	f.waitFor(failures, "k"+why, "pgfan:append"+why)
+	f.waitFor(`select left(args->>'text', 32) from pgfan.jobs where kind = 'k'`, `{"id":1,"entity":"a","body":[[[[`)
+	_, err := host.Jobs().Retry(f.ctx, 1)
+	hosttest.WantCode(t, err, errcode.Conflict)
 }
 
 func TestARowThatCantBeRoutedIsKeptAndBlocksNothing(t *testing.T) {

@@ -104,6 +104,8 @@ const publishedSQL = `with routed as (
 
 // comparePublication returns the tables that it lacks and those that no route has.
 func (e *Enqueuer) comparePublication(ctx context.Context) (missing, extra []string, dropped int, err error) {
+	ctx, cancel := context.WithTimeout(ctx, database.Timeout)
+	defer cancel()
 	var names []string
 	var oids []uint32
 	for _, t := range e.tables {
@@ -112,6 +114,19 @@ func (e *Enqueuer) comparePublication(ctx context.Context) (missing, extra []str
 	var found int
 	err = e.pool.QueryRow(ctx, e.schema.SQL(publishedSQL), names, oids).Scan(&missing, &extra, &found)
 	return missing, extra, len(e.tables) - found, err
+}
+
+// keepPublished puts back this host's tables, and reports whether the publication has others too.
+func (e *Enqueuer) keepPublished(ctx context.Context, status Status) (unrouted bool, err error) {
+	missing, extra, dropped, err := e.comparePublication(ctx)
+	if err == nil && dropped > 0 {
+		e.droppedLog.Do(func() { e.config.Logger.Error("routed tables have been dropped", "count", dropped) })
+	}
+	if err == nil && len(missing) > 0 && !status.ReadUpTo.IsZero() {
+		e.config.Logger.Error("routed tables left the publication, as when they are dropped and made again", "tables", missing)
+		err = e.publish(ctx, status, false)
+	}
+	return len(extra) > 0, err
 }
 
 // publish adds the routed tables to the publication. Only a leader removes the
@@ -146,6 +161,12 @@ func (e *Enqueuer) publish(ctx context.Context, status Status, leading bool) err
 			strings.Join(changes, "; "), err)
 	} else if err != nil {
 		return fmt.Errorf("could not change the publication: %w", err)
+	}
+	if len(missing) > 0 && !status.ReadUpTo.IsZero() {
+		e.config.Logger.Warn("these tables are routed from now on, and rows that they got before are not", "tables", missing)
+	}
+	if len(extra) > 0 && leading {
+		e.config.Logger.Warn("no running host has a route for these tables, so their rows are no longer read", "tables", extra)
 	}
 	return nil
 }
