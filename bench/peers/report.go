@@ -1,0 +1,103 @@
+package main
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/pgfan/pgfan/internal/load"
+)
+
+// report is what --json prints.
+type report struct {
+	Ratios      map[string]float64 `json:"ratios"`
+	Comparisons []outcome          `json:"comparisons"`
+	// SlowBroadcast is the latencies at load.SlowRate.
+	SlowBroadcast []outcome `json:"slowBroadcast,omitzero"`
+	Notes         []string  `json:"notes,omitzero"`
+	Medians       round     `json:"medians"`
+	Rounds        []round   `json:"rounds"`
+	Settings      settings  `json:"settings"`
+}
+
+// outcome is pgfan's median beside that of the best peer.
+type outcome struct {
+	Name     string  `json:"name"`
+	Figure   figure  `json:"figure"`
+	Pgfan    float64 `json:"pgfan"`
+	Peer     float64 `json:"peer"`
+	BestPeer string  `json:"bestPeer"`
+	// Ratio is above 1 when pgfan is better, and 0 when a side was too small to measure.
+	Ratio  float64 `json:"ratio"`
+	Target float64 `json:"target,omitzero"`
+}
+
+func newReport(wanted []comparison, rounds []round, described settings) report {
+	r := report{Ratios: map[string]float64{}, Medians: medians(rounds), Rounds: rounds, Settings: described}
+	for _, c := range wanted {
+		o := c.judge(r.Medians, c.figure)
+		o.Target = c.target
+		r.Ratios[c.name], r.Comparisons = o.Ratio, append(r.Comparisons, o)
+		if o.Ratio == 0 {
+			r.Notes = append(r.Notes, c.name+" has no ratio: the load was too small to measure it.")
+		}
+		if strings.HasPrefix(c.name, "broadcast-") {
+			r.SlowBroadcast = append(r.SlowBroadcast, c.judge(r.Medians, slowP50Ms), c.judge(r.Medians, slowP99Ms))
+		}
+	}
+	for n, measured := range rounds {
+		for _, name := range slices.Sorted(maps.Keys(measured)) {
+			if rate, ok := measured[name][chunksPerSecond]; ok && rate == 0 {
+				r.Notes = append(r.Notes, fmt.Sprintf("In round %d, %s missed the latency limit even at %d chunks a second, and counts with that rate.", n+1, name, load.SlowRate))
+			}
+		}
+	}
+	return r
+}
+
+func (c comparison) judge(measured round, f figure) outcome {
+	o := outcome{Name: c.name, Figure: f, Pgfan: measured[c.pgfan][f]}
+	for i, peer := range c.peers {
+		if value := measured[peer][f]; i == 0 || (value > o.Peer) == f.higherIsBetter() {
+			o.BestPeer, o.Peer = peer, value
+		}
+	}
+	switch {
+	case o.Pgfan <= 0 || o.Peer <= 0:
+	case f.higherIsBetter():
+		o.Ratio = o.Pgfan / o.Peer
+	default:
+		o.Ratio = o.Peer / o.Pgfan
+	}
+	return o
+}
+
+func (r report) table() string {
+	var out strings.Builder
+	fmt.Fprintf(&out, "%s\n\n", r.Settings)
+	columns := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
+	row := func(name string, o outcome, target string) {
+		fmt.Fprintf(columns, "%s\t%s\t%s\t%.2fx\t%s\t%s\n", name, o.Figure.format(o.Pgfan), o.Figure.format(o.Peer), o.Ratio, target, o.BestPeer)
+	}
+	fmt.Fprintln(columns, "\tpgfan\tpeer\tratio\ttarget\tbest peer")
+	for _, o := range r.Comparisons {
+		verdict := "met"
+		if o.Ratio < o.Target {
+			verdict = "MISSED"
+		}
+		row(o.Name, o, fmt.Sprintf("%gx %s", o.Target, verdict))
+		for _, slow := range r.SlowBroadcast {
+			if slow.Name == o.Name {
+				row(fmt.Sprintf("  %s at %d chunks/s", map[figure]string{slowP50Ms: "p50", slowP99Ms: "p99"}[slow.Figure], load.SlowRate), slow, "")
+			}
+		}
+	}
+	_ = columns.Flush() // a Builder can't fail
+	for _, note := range r.Notes {
+		out.WriteString("\n" + note)
+	}
+	out.WriteString("\nA ratio above 1 favours pgfan. No side lost, repeated or reordered anything.\n")
+	return out.String()
+}

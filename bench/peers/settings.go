@@ -1,0 +1,64 @@
+package main
+
+import (
+	"context"
+	"debug/buildinfo"
+	"fmt"
+	"runtime"
+	"runtime/debug"
+	"strings"
+)
+
+// settings say how a run was made.
+type settings struct {
+	Duration string `json:"duration"`
+	Rounds   int    `json:"rounds"`
+	Streams  int    `json:"streams"`
+	Sockets  int    `json:"broadcastSockets"`
+	Jobs     int    `json:"jobs"`
+	CPUs     int    `json:"cpus"`
+	Go       string `json:"go"`
+	Postgres string `json:"postgres"`
+	Fsync    bool   `json:"fsync"`
+
+	Versions map[string]string `json:"versions"`
+	// Trials hold what sets each peer's trial apart, and Centrifugo what its nodes share.
+	Trials     map[string]string `json:"trials"`
+	Centrifugo object            `json:"centrifugo"`
+}
+
+func (r *rig) describe(ctx context.Context) (settings, error) {
+	s := settings{
+		Duration: r.duration.String(), Rounds: r.rounds, Streams: r.streams, Sockets: socketsPerStream * r.streams, Jobs: jobsPerKey * r.streams,
+		CPUs: runtime.NumCPU(), Go: runtime.Version(), Versions: map[string]string{}, Trials: map[string]string{}, Centrifugo: centrifugoConfig(),
+	}
+	for _, t := range trialsFor(r.comparisons) {
+		s.Trials[t.name] = t.settings
+	}
+	// The version that Centrifugo prints is only set in its own releases.
+	if info, err := buildinfo.ReadFile(r.centrifugo); err == nil {
+		s.Versions["centrifugo"] = info.Main.Version
+	}
+	if info, ok := debug.ReadBuildInfo(); ok {
+		for _, dep := range info.Deps {
+			if strings.HasSuffix(dep.Path, "/river") {
+				s.Versions["river"] = dep.Version
+			} else if strings.HasSuffix(dep.Path, "/dbos-transact-golang") {
+				s.Versions["dbos"] = dep.Version
+			}
+		}
+	}
+	err := r.admin.QueryRow(ctx, `select split_part(current_setting('server_version'), ' ', 1), current_setting('fsync')::boolean`).Scan(&s.Postgres, &s.Fsync)
+	if err != nil {
+		return s, fmt.Errorf("the database can't be reached: %w", err)
+	}
+	return s, nil
+}
+
+func (s settings) String() string {
+	fsync := "fsync on"
+	if !s.Fsync {
+		fsync = "FSYNC OFF"
+	}
+	return fmt.Sprintf("%d CPUs, PostgreSQL %s, %s; %d streams, %d sockets, %d jobs; medians of %d", s.CPUs, s.Postgres, fsync, s.Streams, s.Sockets, s.Jobs, s.Rounds)
+}

@@ -1,0 +1,105 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/pgfan/pgfan/internal/load"
+)
+
+const socketsPerStream = 5 // in a broadcast, as in pgfan bench
+
+// trial is one workload on one system.
+type trial struct {
+	name, settings string
+	measure        func(context.Context, *scratch) (figures, error)
+}
+
+// server starts a system, which lasts as long as the scratch. pid is its first host's, if that is a process.
+type server interface {
+	fmt.Stringer
+	start(ctx context.Context, s *scratch, hosts int) (system load.System, pid int, err error)
+}
+
+// Those that are compared are near each other, so that the machine drifts little between them.
+var trials = []trial{
+	tokens("centrifugo-postgres", centrifugoServer{shards: 2, gcPercent: 400}),
+	tokens("dbos-tokens", dbosServer{coalesce: 100 * time.Millisecond}),
+	tokens("pgfan-tokens", pgfanServer{load.WebSocket}),
+	tokens("centrifugo-memory", centrifugoServer{gcPercent: 100}),
+	tokens("centrifugo-memory-gc400", centrifugoServer{gcPercent: 400}),
+
+	lone("centrifugo-lone", centrifugoServer{shards: 1, gcPercent: 400}),
+	lone("pgfan-lone", pgfanServer{load.WebSocket}),
+	lone("dbos-lone", dbosServer{coalesce: time.Millisecond}),
+
+	broadcast("centrifugo-broadcast", centrifugoServer{gcPercent: 100}),
+	broadcast("pgfan-broadcast-ws", pgfanServer{load.WebSocket}),
+	broadcast("centrifugo-broadcast-gc400", centrifugoServer{gcPercent: 400}),
+	broadcast("pgfan-broadcast-graphql", pgfanServer{load.GraphQL}),
+
+	pgfanJobs("pgfan-unkeyed", "unkeyed"),
+	{"river", riverSettings, riverJobs},
+	pgfanJobs("pgfan-keyed", "keyed"),
+}
+
+func tokens(name string, on server) trial {
+	return trial{name, on.String(), func(ctx context.Context, s *scratch) (figures, error) {
+		return runTokens(ctx, s, on, load.Tokens{Streams: s.streams, Duration: s.duration})
+	}}
+}
+
+func lone(name string, on server) trial {
+	return trial{name, on.String(), func(ctx context.Context, s *scratch) (figures, error) {
+		return runTokens(ctx, s, on, load.Tokens{Lone: true, ReaderHost: 1, Duration: s.duration})
+	}}
+}
+
+func runTokens(ctx context.Context, s *scratch, on server, workload load.Tokens) (figures, error) {
+	system, _, err := on.start(ctx, s, 1+workload.ReaderHost)
+	if err != nil {
+		return nil, err
+	}
+	result, err := workload.Run(ctx, system)
+	return figures{perSecond: result.PerSecond, p50Ms: result.P50Ms, p99Ms: result.P99Ms}, checked(result, err)
+}
+
+func broadcast(name string, on server) trial {
+	return trial{name, on.String(), func(ctx context.Context, s *scratch) (figures, error) {
+		system, pid, err := on.start(ctx, s, 1)
+		if err != nil {
+			return nil, err
+		}
+		audience, err := load.NewAudience(ctx, system, socketsPerStream*s.streams)
+		if err != nil {
+			return nil, err
+		}
+		defer audience.Close()
+		weight, err := audience.GatherAndWeigh(ctx, pid, s.duration/5)
+		if err != nil {
+			return nil, err
+		}
+		// One chunk to warm up, which would otherwise be the slow rate's p99.
+		if err := checked(audience.Measure(ctx, load.SlowRate, 0)); err != nil {
+			return nil, err
+		}
+		slow, err := audience.Measure(ctx, load.SlowRate, s.duration)
+		if err := checked(slow, err); err != nil {
+			return nil, err
+		}
+		rate, peak, err := audience.Peak(ctx, s.duration/3)
+		return figures{
+			perSecond: peak.PerSecond, p50Ms: peak.P50Ms, p99Ms: peak.P99Ms, chunksPerSecond: rate,
+			kibPerSocket: float64(weight) / 1024, slowP50Ms: slow.P50Ms, slowP99Ms: slow.P99Ms,
+		}, checked(peak, err)
+	}}
+}
+
+// checked makes a loss an error.
+func checked(result load.Result, err error) error {
+	if err == nil && result.Lost > 0 {
+		return fmt.Errorf("%d of %d did not arrive once and in order", result.Lost, result.Acked)
+	}
+	return err
+}
