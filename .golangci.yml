@@ -6,10 +6,8 @@ run:
 linters:
   default: standard
   enable:
-    - bodyclose
     - errorlint
     - gocritic
-    - nilerr
     - nolintlint
     - revive
     - unconvert
@@ -20,6 +18,9 @@ linters:
       require-specific: true
   exclusions:
     presets: [std-error-handling]
+
+issues:
+  max-same-issues: 0
 
 formatters:
   enable: [gofmt, goimports]

@@ -256,6 +256,7 @@ func TestATokenInTheURLIsOnlyForAnEventSource(t *testing.T) {
 	subscription := "/graphql?query=" + url.QueryEscape(`subscription{chunks(stream:"s"){status}}`)
 	for request, want := range map[[3]string]int{
 		{"GET", subscription, "text/event-stream"}:               200,
+		{"GET", "/metrics?live=sse", "text/event-stream"}:        401,
 		{"GET", "/v1/stream/s?offset=-1", "*/*"}:                 401,
 		{"DELETE", "/v1/stream/s?live=sse", "text/event-stream"}: 401,
 	} {

@@ -155,6 +155,19 @@ func TestADeadProducersStreamIsAbandonedAndALiveOnesIsNot(t *testing.T) {
 	must(t, errors.Join(live.Append([]byte("after a long tool call")), live.End(ctx, "", "")))
 }
 
+func TestALeasedStreamOutlivesItsTTLAndEndsWithAnyReason(t *testing.T) {
+	t.Parallel()
+	db, ctx := hosttest.NewDB(t), hosttest.Context(t)
+	host := db.Start(silent)
+	producer, err := host.Produce(ctx, "s", fanout.ProduceOptions{TTL: time.Hour, Lease: time.Hour})
+	must(t, err)
+	db.Exec(`update pgfan.streams set expires_at = now() - '1 min'::interval`)
+	must(t, producer.End(ctx, streams.Failed, "\x00\xff"+strings.Repeat("é", 5000)))
+	if m := hosttest.Dial(t, host.URL, "").Ask(`{"op":"renew","stream":"s"}`); m.Status != "failed" || !strings.HasSuffix(m.Reason, "é…") {
+		t.Errorf("a late write got %.200s", m.Raw)
+	}
+}
+
 func TestAnOutageAbandonsNoLiveStream(t *testing.T) {
 	t.Parallel()
 	db, ctx := hosttest.NewDB(t), hosttest.Context(t)

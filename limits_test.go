@@ -39,6 +39,8 @@ func TestAFullHostSaysSoAndRecovers(t *testing.T) {
 func TestBytesInFlightAreBoundedAcrossConnections(t *testing.T) {
 	t.Parallel()
 	host := hosttest.NewDB(t).Start(pgfan.Config{MaxBytesInFlight: 16 << 20})
+	large := strings.Repeat("x", 500_000)
+	hosttest.Request(t, "PUT", host.URL+"/v1/stream/big", large, "Content-Type: text/plain")
 	var uploads sync.WaitGroup
 	var stalled []*io.PipeWriter
 	for _, name := range []string{"a", "b"} {
@@ -55,16 +57,23 @@ func TestBytesInFlightAreBoundedAcrossConnections(t *testing.T) {
 	}
 	hosttest.Eventually(t, "the budget is used up", func() bool { return host.Metric("pgfan_inflight_bytes") > 15<<20 })
 
-	large, socket := strings.Repeat("x", 500_000), hosttest.Dial(t, host.URL, "")
+	socket, subscriber := hosttest.Dial(t, host.URL, ""), hosttest.Dial(t, host.URL, "?stream=big")
 	refused, reply := socket.Ask(`{"op":"append","id":7,"stream":"s","chunks":[%q]}`, large), hosttest.Request(t, "PUT", host.URL+"/v1/stream/c", large)
 	if refused.Code != "overloaded" || refused.ID != 7.0 || reply.Status != 429 || !strings.Contains(reply.Body, "16777216 bytes in flight") {
 		t.Errorf("got %s and %+v", refused.Raw, reply)
 	}
+	for _, read := range []string{"/v1/stream/big", "/v1/text/big", "/graphql?query=" + url.QueryEscape(`{stream(name:"big"){text}}`)} {
+		if reply := hosttest.Request(t, "GET", host.URL+read, ""); !strings.Contains(reply.Body, "bytes in flight; it is safe to retry") {
+			t.Errorf("%s gave %.200s", read, reply.Body)
+		}
+	}
+	subscriber.Do(`{"op":"stat","stream":"big"}`) // its chunk waits for room
 	socket.Do(`{"op":"append","stream":"s","chunks":["small ones pass"]}`)
 	for _, w := range stalled {
 		_ = w.Close()
 	}
 	uploads.Wait()
+	subscriber.ReadTexts(0, 1)
 	socket.Do(`{"op":"append","stream":"s","chunks":[%q]}`, large)
 	hosttest.Eventually(t, "nothing is held", func() bool { return host.Metric("pgfan_inflight_bytes") == 0 })
 }

@@ -15,6 +15,7 @@ import (
 const (
 	maxWriteBytes  = 8 << 20
 	maxWriteChunks = 100_000
+	maxReasonBytes = 4096
 	maxTextBytes   = 64 << 10
 )
 

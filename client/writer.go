@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/pgfan/pgfan/errcode"
+	"github.com/pgfan/pgfan/internal/chunk"
 )
 
 // Append blocks while this much is unacknowledged.
@@ -119,7 +120,7 @@ func (w *Writer) End(ctx context.Context, status, reason string) error {
 		}
 	}
 	if !w.ended {
-		if err := w.enqueue(ctx, &write{request: outgoing{Op: "close", Status: status, Reason: reason}}); err != nil {
+		if err := w.enqueue(ctx, &write{request: outgoing{Op: "close", Status: status, Reason: chunk.Clip(reason, maxReasonBytes)}}); err != nil {
 			return err
 		}
 	}

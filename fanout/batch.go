@@ -10,6 +10,7 @@ import (
 // get the same Batch, so it must not be changed.
 type Batch struct {
 	streams.Page
+	bytes int
 
 	mu        sync.Mutex
 	encodings []encoding
@@ -34,6 +35,12 @@ func (b *Batch) Encoded(format any, encode func(*Batch) []byte) []byte {
 	b.encodings = append(b.encodings, encoding{format, bytes})
 	return bytes
 }
+
+// A Throttle reports whether there is room now for a batch with this many bytes of chunks.
+// It must not block, nor call the Hub or a Subscription.
+type Throttle func(bytes int) bool
+
+func newBatch(page streams.Page) *Batch { return &Batch{Page: page, bytes: page.Bytes()} }
 
 // from is the seq that the batch follows.
 func (b *Batch) from() int64 { return b.Seq - int64(len(b.Chunks)) }

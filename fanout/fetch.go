@@ -171,7 +171,7 @@ func (t tail) finish() {
 	default:
 		w.chaseRumour()
 	}
-	w.wakeSubscribers()
+	w.offer()
 }
 
 // chaseRumour tries again shortly if a hint is still ahead of what was read.

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/pgfan/pgfan/errcode"
+	"github.com/pgfan/pgfan/internal/chunk"
 	"github.com/pgfan/pgfan/internal/wake"
 	"github.com/pgfan/pgfan/streams"
 )
@@ -90,9 +91,10 @@ func (p *Producer) Append(chunks ...[]byte) error {
 
 // End ends the stream with a status, Completed if empty, and releases the Producer.
 // It works after Produce's context has ended too. If another status won, it fails with Closed.
+// The reason may be any error's text: one that is too long is cut.
 func (p *Producer) End(ctx context.Context, status streams.Status, reason string) error {
 	defer p.Release()
-	return p.write(ctx, streams.Write{End: cmp.Or(status, streams.Completed), Reason: reason})
+	return p.write(ctx, streams.Write{End: cmp.Or(status, streams.Completed), Reason: chunk.Clip(reason, streams.MaxReasonBytes)})
 }
 
 // Release stops renewing. Unless the stream has ended or somebody else writes, it is
@@ -124,7 +126,7 @@ func (p *Producer) write(ctx context.Context, w streams.Write) error {
 			return err
 		case time.Since(start) > outageLimit || p.hub.life.Err() != nil || !wake.Sleep(ctx, retry.Next()):
 			p.broken = err
-			return err
+			return cmp.Or(context.Cause(ctx), err)
 		}
 	}
 }

@@ -12,7 +12,10 @@ import (
 	"github.com/pgfan/pgfan/streams"
 )
 
-const pageRetryDelay = 100 * time.Millisecond
+const (
+	pageRetryDelay = 100 * time.Millisecond
+	throttleDelay  = 500 * time.Millisecond
+)
 
 // Subscription is a cursor that follows one stream. It yields each chunk once
 // and in order, and must be closed.
@@ -23,6 +26,8 @@ type Subscription struct {
 
 	// The rest is guarded by the stream's mutex.
 	cursor    streams.Cursor
+	throttle  Throttle
+	throttled bool   // it is waiting out a delay
 	index     int    // among the stream's subscribers
 	firstLook uint64 // the inspection that checks the cursor
 	started   bool
@@ -109,8 +114,7 @@ func (s *Subscription) Take(ctx context.Context) (*Batch, error) {
 	defer s.stream.mu.Unlock()
 	switch {
 	case err == nil:
-		s.advance(b)
-		return b, nil
+		return s.advance(b), nil
 	case errcode.From(err).Retry == errcode.RetryNever:
 		s.fail(err)
 		return nil, err
@@ -125,7 +129,7 @@ func (s *Subscription) takeFromMemory() (b *Batch, behind *streams.Cursor, err e
 	w := s.stream
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if err := s.failure(); err != nil || !s.started {
+	if err := s.failure(); err != nil || !s.started || s.throttled {
 		return nil, nil, err
 	}
 	switch after := s.cursor.After; {
@@ -134,26 +138,43 @@ func (s *Subscription) takeFromMemory() (b *Batch, behind *streams.Cursor, err e
 			return nil, nil, nil // recovery wakes everybody
 		}
 		return nil, new(s.cursor), nil
-	case after < w.window.end:
+	case after < min(w.offered, w.window.end):
 		b = w.batchAfter(after)
 	case w.info.Ended() && after == w.info.Seq:
 		b = &Batch{Page: streams.Page{Stream: w.info, Seq: after}}
 	default:
 		return nil, nil, nil
 	}
-	s.advance(b)
-	return b, nil, nil
+	return s.advance(b), nil, nil
 }
 
-func (s *Subscription) advance(b *Batch) {
+// SetThrottle makes each batch wait until there is room for it. Meanwhile the Subscription holds nothing.
+func (s *Subscription) SetThrottle(throttle Throttle) {
+	s.stream.mu.Lock()
+	defer s.stream.mu.Unlock()
+	s.throttle = throttle
+}
+
+// advance moves past b and returns it, or else returns nil and wakes the subscriber later.
+func (s *Subscription) advance(b *Batch) *Batch {
 	w := s.stream
+	if s.throttled = s.throttle != nil && !s.throttle(b.bytes); s.throttled {
+		time.AfterFunc(throttleDelay, func() {
+			w.mu.Lock()
+			defer w.mu.Unlock()
+			s.throttled = false
+			s.wake()
+		})
+		return nil
+	}
 	s.cursor.After = b.Seq
 	if b.Final() {
 		s.fail(io.EOF)
-	} else if b.Seq < w.window.end || w.info.Ended() && b.Seq == w.info.Seq {
+	} else if b.Seq < w.offered || w.info.Ended() && b.Seq == w.info.Seq {
 		s.wake()
 	}
 	w.hub.metrics.delivered.Add(float64(len(b.Chunks)))
+	return b
 }
 
 // Close ends the Subscription and frees what it holds. It may be called twice.
@@ -201,7 +222,7 @@ func (h *Hub) readPage(ctx context.Context, from streams.Cursor) (*Batch, error)
 		if err != nil {
 			return (*Batch)(nil), err
 		}
-		return &Batch{Page: *page}, nil
+		return newBatch(*page), nil
 	})
 	select {
 	case r := <-result:

@@ -1,8 +1,9 @@
 package fanout
 
 import (
-	"math"
+	"slices"
 	"sync"
+	"time"
 
 	"github.com/pgfan/pgfan/errcode"
 	"github.com/pgfan/pgfan/internal/chunk"
@@ -24,8 +25,12 @@ type watched struct {
 	info   streams.Info
 	kind   chunk.Kind
 	window window
-	// shared is the last batch handed out, for the subscribers who follow.
-	shared *Batch
+	// offered is how far into the window subscribers may read, and shared is the batches
+	// that end there, for the subscribers who follow.
+	offered  int64
+	shared   []*Batch
+	roundAt  time.Time // when the last round began
+	roundDue bool      // the next is scheduled
 
 	// looks counts the inspections begun. A subscriber starts only after one that
 	// began after it joined, so it never sees less than what was acked before.
@@ -94,7 +99,7 @@ func (w *watched) committed(commit *feed.Commit) {
 	ours := commit.StreamID == w.info.ID
 	if ours && commit.Run != nil && commit.Run.Count > 0 && commit.Run.First == w.window.end+1 {
 		w.push(*commit.Run)
-		w.wakeSubscribers()
+		w.offer()
 	}
 	hint := commit.Hint
 	hint.Changed = hint.Changed || !ours
@@ -109,22 +114,6 @@ func (w *watched) push(run chunk.Run) {
 	}
 }
 
-func (w *watched) wakeSubscribers() {
-	for _, s := range w.subscribers {
-		s.wake()
-	}
-	w.forgetDelivered()
-}
-
-// forgetDelivered drops the runs that every subscriber has had.
-func (w *watched) forgetDelivered() {
-	slowest := int64(math.MaxInt64)
-	for _, s := range w.subscribers {
-		slowest = min(slowest, s.cursor.After)
-	}
-	w.trim(slowest, maxWindowBytes)
-}
-
 func (w *watched) shrink(limit int64) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -133,9 +122,7 @@ func (w *watched) shrink(limit int64) {
 
 func (w *watched) trim(seq, limit int64) {
 	w.window.drop(seq, limit)
-	if w.shared != nil && w.shared.from() < w.window.start {
-		w.shared = nil
-	}
+	w.shared = slices.DeleteFunc(w.shared, func(b *Batch) bool { return b.from() < w.window.start })
 }
 
 // looked takes the result of inspection number look, which began when the
@@ -155,13 +142,17 @@ func (w *watched) looked(info streams.Info, look uint64, seqBefore int64) {
 		w.seen = true
 		w.announced = max(w.announced, info.Seq)
 	}
-	w.info, w.kind, w.shared = info, chunk.KindOf(info.ContentType), nil
+	ended := info.Status != w.info.Status
+	w.info, w.kind = info, chunk.KindOf(info.ContentType)
 
 	for _, s := range w.subscribers {
 		if rewound && s.started && s.cursor.After > info.Seq {
 			s.fail(errcode.New(errcode.Gone, "the database has lost the chunks of stream %q after seq %d", w.name, info.Seq))
 		}
-		s.looked(info, look)
+		started := s.started
+		if s.looked(info, look); s.started != started || s.err != nil {
+			s.wake()
+		}
 	}
 	if replaced || rewound {
 		w.window.reset(0)
@@ -170,19 +161,9 @@ func (w *watched) looked(info streams.Info, look uint64, seqBefore int64) {
 	if info.Seq-w.window.end > maxTailRuns || replaced && !awaited {
 		w.window.reset(info.Seq)
 	}
-	w.wakeSubscribers()
-}
-
-// batchAfter returns what the window holds beyond seq.
-func (w *watched) batchAfter(seq int64) *Batch {
-	if b := w.shared; b != nil && b.from() == seq && b.Seq == w.window.end {
-		return b
+	if replaced || rewound || ended {
+		w.wakeSubscribers()
+	} else {
+		w.offer() // a newcomer's look is no news to the others
 	}
-	b := &Batch{Page: streams.Page{Stream: w.info}}
-	b.Chunks, b.Lead = w.window.after(seq, streams.MaxPageChunks, w.kind)
-	b.Seq = seq + int64(len(b.Chunks))
-	if len(w.subscribers) > 1 {
-		w.shared = b
-	}
-	return b
 }

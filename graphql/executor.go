@@ -12,6 +12,7 @@ import (
 	gql "github.com/graph-gophers/graphql-go"
 	gqlerrors "github.com/graph-gophers/graphql-go/errors"
 
+	"github.com/pgfan/pgfan/errcode"
 	"github.com/pgfan/pgfan/internal/gate"
 )
 
@@ -60,13 +61,23 @@ type scopeKey struct{}
 
 func scopeOf(ctx context.Context) *scope { return ctx.Value(scopeKey{}).(*scope) }
 
-// execute runs a query, or a mutation with its writer.
-func (e *executor) execute(ctx context.Context, op *operation, w *writer) result {
+// execute runs a query, or a mutation with its writer. What it has read counts as in flight until send returns.
+func (e *executor) execute(ctx context.Context, op *operation, w *writer, send func(result)) {
+	scope := e.newScope(op, w)
+	scope.budget.pass = e.pass
+	defer scope.budget.release()
+	outcome := resultOf(e.schema.Exec(context.WithValue(ctx, scopeKey{}, scope), op.document, "", op.variables))
 	if w != nil {
-		defer w.finish()
+		w.finish()
 	}
-	ctx = context.WithValue(ctx, scopeKey{}, e.newScope(op, w))
-	return resultOf(e.schema.Exec(ctx, op.document, "", op.variables))
+	if full := scope.budget.refusal(); full != nil {
+		refusal := *errcode.From(full)
+		if w != nil {
+			refusal.Retry = errcode.RetryIdempotent
+		}
+		outcome = failure(&refusal)
+	}
+	send(outcome)
 }
 
 // panics logs a resolver's panic, and keeps its text from the client.

@@ -147,7 +147,7 @@ func (m message) String() string { return fmt.Sprintf("%s %s %.300s", m.ID, m.Ty
 func (f *fixture) dial(subprotocols ...string) *socket {
 	f.t.Helper()
 	ctx := hosttest.Context(f.t)
-	conn, _, err := websocket.Dial(ctx, f.url, &websocket.DialOptions{Subprotocols: subprotocols}) //nolint:bodyclose // the body is the socket
+	conn, _, err := websocket.Dial(ctx, f.url, &websocket.DialOptions{Subprotocols: subprotocols}) // the body is the socket
 	hosttest.Must(f.t, err)
 	conn.SetReadLimit(-1)
 	f.t.Cleanup(func() { _ = conn.CloseNow() })

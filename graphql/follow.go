@@ -51,7 +51,10 @@ func (e *executor) followChunks(op *operation, r *renderer) (_ subscription, err
 	return s, nil
 }
 
-func (s *chunkSubscription) wait(ctx context.Context) bool { return s.news.Wait(ctx) }
+func (s *chunkSubscription) wait(ctx context.Context) bool {
+	s.batches.Sent()
+	return s.news.Wait(ctx)
+}
 
 func (s *chunkSubscription) take(ctx context.Context) (event []byte, final bool, err error) {
 	batch, err := s.batches.Take(ctx)

@@ -46,7 +46,7 @@ func (h *handler) serveRequest(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Allow", "POST")
 		out.refuse(http.StatusMethodNotAllowed, "a mutation must be sent by POST")
 	case op.kind != ast.Subscription:
-		out.send(e.execute(r.Context(), op, newWriteOrder(pass).join(op)))
+		e.execute(r.Context(), op, newWriteOrder(pass).join(op), out.send)
 	case slices.Contains(accepted, mediaEvents):
 		e.serveEvents(r.Context(), h.sockets.Stopping(), w, op)
 	default:

@@ -1,10 +1,12 @@
 package graphql
 
 import (
-	"sync/atomic"
+	"sync"
 	"time"
 
 	"github.com/pgfan/pgfan/errcode"
+	"github.com/pgfan/pgfan/internal/gate"
+	"github.com/pgfan/pgfan/internal/inflight"
 	"github.com/pgfan/pgfan/internal/sockets"
 )
 
@@ -46,16 +48,48 @@ const (
 // budget bounds what one operation reads. A read's size is known only afterwards,
 // so those that are under way when the budget runs out still succeed.
 type budget struct {
-	copies int // how many times the answer may repeat what is read
-	spent  atomic.Int64
+	copies int        // how many times the answer may repeat what is read
+	pass   *gate.Pass // nil for an event, which is one job
+
+	mu     sync.Mutex
+	spent  int64
+	unheld int
+	holds  []inflight.Hold // of the host's bytes in flight, until the answer is sent
+	full   error           // the host had no room for something that was read
 }
 
 // begin asks for leave to read.
 func (b *budget) begin() error {
-	if b.spent.Add(readOverhead) > maxReadBytes {
-		return errcode.New(errcode.TooLarge, "the operation reads more than the limit of %d bytes; ask for fewer streams, chunks or jobs", maxReadBytes)
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.spent += readOverhead; b.spent > maxReadBytes {
+		return errcode.New(errcode.TooLarge, "the operation reads more than the limit of %d bytes; ask for fewer streams or chunks", maxReadBytes)
 	}
-	return nil
+	return b.full
 }
 
-func (b *budget) spend(bytes int) { b.spent.Add(int64(bytes) * int64(b.copies)) }
+func (b *budget) spend(bytes int) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.spent += int64(bytes) * int64(b.copies)
+	if b.unheld += bytes * b.copies; b.pass != nil && b.unheld > inflight.FreeBytes && b.full == nil {
+		var hold inflight.Hold
+		hold, b.full = b.pass.ReserveReply(b.unheld)
+		b.holds, b.unheld = append(b.holds, hold), 0
+	}
+}
+
+// refusal returns why the answer must not be sent, if the host had no room for it.
+func (b *budget) refusal() error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.full
+}
+
+func (b *budget) release() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for i := range b.holds {
+		b.holds[i].Release()
+	}
+}

@@ -56,8 +56,9 @@ func (s *session) startRequest(ctx context.Context, id string, op *operation, cr
 		defer t.done()
 		defer hold.Release()
 		defer s.credit.Release(credit)
-		outcome := s.execute(ctx, op, w)
-		s.send(t.ctx, func() [][]byte { return t.end(lastMessages(id, outcome)...) })
+		s.execute(ctx, op, w, func(outcome result) {
+			s.send(t.ctx, func() [][]byte { return t.end(lastMessages(id, outcome)...) })
+		})
 	}()
 	return nil
 }

@@ -58,7 +58,7 @@ func TestEachWayThatAnAttemptFails(t *testing.T) {
 		"panic: oops":                     func(context.Context, *jobs.Job) error { panic("oops") },
 		"a\ufffdb\ufffd":                  func(context.Context, *jobs.Job) error { return errors.New("a\x00b\xff") },
 		"(an error without text)":         func(context.Context, *jobs.Job) error { return errors.New("") },
-		strings.Repeat("€", 666) + "…":    func(context.Context, *jobs.Job) error { return errors.New(strings.Repeat("€", 9999)) },
+		strings.Repeat("€", 665) + "…":    func(context.Context, *jobs.Job) error { return errors.New(strings.Repeat("€", 9999)) },
 		"the handler's goroutine exited":  func(context.Context, *jobs.Job) error { runtime.Goexit(); return nil },
 		"timed out after 20ms: too tired": func(ctx context.Context, _ *jobs.Job) error { <-ctx.Done(); return errors.New("too tired") },
 	} {

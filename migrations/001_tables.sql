@@ -79,11 +79,12 @@ create table pgfan.renewals (
 );
 create index renewals_of_stream on pgfan.renewals (stream_id, expires_at);
 
--- Whether a stream that is past its expires_at has really expired.
+-- Whether a stream that is past its expires_at has really expired. One with a lease ends first.
 create function pgfan._unrenewed(id bigint) returns boolean language plpgsql stable set enable_seqscan = off set jit = off as $$
 begin
     return not exists (select from pgfan.renewals where stream_id = id and expires_at > now())
-       and (select pgfan._awaits_jobs(s.end_jobs) from pgfan.streams s where s.id = _unrenewed.id) is not true;
+       and (select pgfan._awaits_jobs(s.end_jobs) or s.status = 'open' and exists (select from pgfan.leases where stream_id = s.id)
+            from pgfan.streams s where s.id = _unrenewed.id) is not true;
 end $$;
 
 -- This one is inlined, so a stream that isn't past its time costs no call.

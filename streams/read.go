@@ -55,6 +55,14 @@ func (p *Page) Text() string {
 	return strings.Join(p.Strings(), "")
 }
 
+// Bytes is the size of the chunks together.
+func (p *Page) Bytes() (size int) {
+	for _, c := range p.Chunks {
+		size += len(c)
+	}
+	return size
+}
+
 // Next is the cursor that follows the page.
 func (p *Page) Next() Cursor {
 	return Cursor{Stream: p.Stream.Name, StreamID: p.Stream.ID, After: p.Seq}

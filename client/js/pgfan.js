@@ -98,8 +98,8 @@ export class PgfanError extends Error {
 }
 
 /** @param {any} message An `error` from the server. */
-function errorOf({ code, message, retry }) {
-  return new PgfanError(code, message, { retry });
+function errorOf({ code, message, retry, status, reason }) {
+  return new PgfanError(code, message, { retry, status, reason });
 }
 
 /** @param {any} reply */
@@ -653,8 +653,16 @@ async function write(pool, stream, { contentType, leaseSeconds = 30 }) {
     signal: producer.aborter.signal,
     append: (...chunks) => producer.append(chunks),
     flush: () => producer.flush(),
-    close: (status = "completed", reason) => producer.close(status, reason && wellFormed(reason)),
+    close: (status = "completed", reason) => producer.close(status, reason && storableReason(reason)),
   };
+}
+
+/**
+ * A reason that the server refused would leave the stream to be abandoned. Its limit is 4,096 bytes.
+ * @param {string} reason
+ */
+function storableReason(reason) {
+  return wellFormed(reason.length > 1300 ? `${reason.slice(0, 1300)}…` : reason).replaceAll("\0", "\ufffd");
 }
 
 /** Turns appended values into a request's fields. */

@@ -53,6 +53,7 @@ func TestCredentialsThatCannotWorkAreUsageErrors(t *testing.T) {
 	sh.run(2, "", "token", "--jwt-secret", "hunter2").logs("would allow nothing").hides("hunter2")
 	sh.run(2, "", "token", "--jwt-secret", "s", "--read", "chat/").logs("all under chat is chat/**")
 	sh.run(2, "", "serve", "--jwt-secret", "hunter2", "--jwks-url", "http://127.0.0.1:1").logs("not both").hides("hunter2")
+	sh.run(2, "", "tail", "s", "--token", "Bearer", "hunter2").logs("unexpected argument ***").hides("hunter2")
 	sh.run(2, "", "serve", "--jwt-issuer", "us").logs("needs a JWT secret")
 	sh.run(2, "", "serve", "--tls-cert", "cert.pem").logs("go together")
 }

@@ -8,12 +8,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"time"
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
 	"github.com/pgfan/pgfan/internal/provider"
+	"github.com/pgfan/pgfan/internal/wake"
 	"github.com/pgfan/pgfan/streams"
 )
 
@@ -88,6 +90,8 @@ func withoutByteOrderMark(from io.Reader) io.Reader {
 	return transform.NewReader(reader, unicode.BOMOverride(transform.Nop))
 }
 
+const interruptLag = 50 * time.Millisecond
+
 // input is chunks being read in the background, since a read can't be cancelled.
 type input struct {
 	chunks chan []byte
@@ -113,8 +117,8 @@ func (in *input) next(ctx context.Context) ([][]byte, error) {
 		select {
 		case first, more := <-in.chunks:
 			if !more {
-				// Ctrl-C ends the whole pipeline, so it can look like the end of the input.
-				if ctx.Err() != nil {
+				// Ctrl-C ends the whole pipeline, and the end of the input can come before the signal.
+				if !wake.Sleep(ctx, interruptLag) {
 					return nil, errInterrupted
 				}
 				return nil, in.err

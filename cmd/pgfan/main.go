@@ -45,7 +45,7 @@ func run(args []string) int {
 	unsetEmptyVariables()
 	command, err := newParser(&line).Parse(args)
 	if err != nil {
-		fmt.Fprintf(os.Stderr, "pgfan: %s\nRun pgfan --help for usage.\n", hidePasswords(explainUsage(err)))
+		fmt.Fprintf(os.Stderr, "pgfan: %s\nRun pgfan --help for usage.\n", hidePasswords(hideSecrets(explainUsage(err), args)))
 		return exitUsage
 	}
 	slog.SetDefault(slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: line.LogLevel})))
@@ -95,6 +95,20 @@ var (
 // hidePasswords is for messages that quote a URL given in the wrong place.
 func hidePasswords(message string) string {
 	return keywordPassword.ReplaceAllString(urlPassword.ReplaceAllString(message, "${1}***@"), "${1}***")
+}
+
+// hideSecrets is for a usage error, which may quote a secret that a space has split from its flag.
+func hideSecrets(message string, args []string) string {
+	secret := false
+	for _, arg := range args {
+		if strings.HasPrefix(arg, "--") {
+			flag, _, _ := strings.Cut(arg, "=")
+			secret = flag == "--token" || flag == "--api-key" || flag == "--jwt-secret"
+		} else if secret && len(arg) > 3 {
+			message = strings.ReplaceAll(message, arg, "***")
+		}
+	}
+	return message
 }
 
 // unsetEmptyVariables makes PGFAN_ADDR= mean the default, as people expect from

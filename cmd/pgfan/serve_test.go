@@ -106,7 +106,7 @@ func TestHostKilledBetweenCommitAndFlush(t *testing.T) {
 	sh, ctx := withDatabase(t), hosttest.Context(t)
 	writersHost, writersURL := sh.serve("--notify-interval", "1h")
 	_, readersURL := sh.serve("--poll-interval", "200ms")
-	socket, _, err := websocket.Dial(ctx, readersURL+"/v1/ws?stream=s", nil) //nolint:bodyclose // the body is the socket
+	socket, _, err := websocket.Dial(ctx, readersURL+"/v1/ws?stream=s", nil) // the body is the socket
 	must(t, err)
 	defer func() { _ = socket.CloseNow() }()
 	var got []string

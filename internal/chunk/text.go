@@ -51,3 +51,13 @@ func Repair(b []byte) string {
 	}
 	return text.String()
 }
+
+// Clip makes any text fit to be stored as a reason or an error: valid, without NUL,
+// and cut with an ellipsis to at most limit bytes.
+func Clip(text string, limit int) string {
+	text = strings.ReplaceAll(strings.ToValidUTF8(text, "\uFFFD"), "\x00", "\uFFFD")
+	if len(text) > limit {
+		text = strings.ToValidUTF8(text[:limit-len("…")], "") + "…"
+	}
+	return text
+}

@@ -112,7 +112,9 @@ func tokenOf(r *http.Request) string {
 	if r.Method != http.MethodGet || r.Header.Get("Upgrade") != "" || !strings.Contains(r.URL.RawQuery, "access_token") {
 		return ""
 	}
-	if query := r.URL.Query(); query.Get("live") == "sse" || strings.Contains(r.Header.Get("Accept"), "text/event-stream") {
+	query, path := r.URL.Query(), r.URL.Path
+	if strings.HasPrefix(path, "/v1/stream/") && query.Get("live") == "sse" ||
+		(path == "/graphql" || strings.HasPrefix(path, "/v1/chat/")) && strings.HasPrefix(r.Header.Get("Accept"), "text/event-stream") {
 		return query.Get("access_token")
 	}
 	return ""

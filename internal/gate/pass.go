@@ -87,6 +87,9 @@ func (p *Pass) ReadBody(w http.ResponseWriter, limit int64) (body []byte, err er
 	return body, err
 }
 
+// ReserveReply takes room for a reply with this many bytes of chunks, which are held both as read and as encoded.
+func (p *Pass) ReserveReply(bytes int) (inflight.Hold, error) { return p.Budget().Reserve(2 * bytes) }
+
 // Budget is where the connection's large messages count.
 func (p *Pass) Budget() *inflight.Budget { return &p.gate.budget }
 

@@ -8,9 +8,11 @@ import (
 	"iter"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	"github.com/pgfan/pgfan/fanout"
+	"github.com/pgfan/pgfan/internal/inflight"
 	"github.com/pgfan/pgfan/streams"
 )
 
@@ -89,6 +91,9 @@ type Subscription struct {
 	stream  string
 	checked *grant
 	expired atomic.Bool
+
+	mu   sync.Mutex
+	hold inflight.Hold // for the last batch
 }
 
 // Watch is Hub.Watch for a reader, who must also use OnLapse.
@@ -117,7 +122,25 @@ func (p *Pass) subscribe(from streams.Cursor, open func() (*fanout.Subscription,
 	if err != nil {
 		return nil, err
 	}
+	s.inner.SetThrottle(s.reserve)
 	return s, nil
+}
+
+// reserve keeps readers who stall from each holding a large batch without bound.
+func (s *Subscription) reserve(bytes int) bool {
+	hold, err := s.pass.ReserveReply(bytes)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.hold.Release()
+	s.hold = hold
+	return err == nil
+}
+
+// Sent frees the last batch's part of the bytes in flight.
+func (s *Subscription) Sent() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.hold.Release()
 }
 
 func (s *Subscription) recheck() error {
@@ -133,7 +156,7 @@ func (s *Subscription) recheck() error {
 // Started is as in fanout.
 func (s *Subscription) Started() (bool, error) { return s.inner.Started() }
 
-// Take is as in fanout.
+// Take is as in fanout. Sent must follow a batch.
 func (s *Subscription) Take(ctx context.Context) (*fanout.Batch, error) {
 	if err := s.recheck(); err != nil {
 		return nil, err
@@ -143,6 +166,7 @@ func (s *Subscription) Take(ctx context.Context) (*fanout.Batch, error) {
 
 // Next is as in fanout.
 func (s *Subscription) Next(ctx context.Context) (*fanout.Batch, error) {
+	s.Sent()
 	batch, err := s.inner.Next(ctx)
 	if err != nil && !errors.Is(err, io.EOF) && s.expired.Load() {
 		return nil, errExpired
@@ -151,4 +175,7 @@ func (s *Subscription) Next(ctx context.Context) (*fanout.Batch, error) {
 }
 
 // Close is as in fanout.
-func (s *Subscription) Close() { s.inner.Close() }
+func (s *Subscription) Close() {
+	s.inner.Close()
+	s.Sent()
+}

@@ -51,7 +51,7 @@ type Events struct {
 // OpenEvents sends a request, and returns once its reply's headers have come.
 func OpenEvents(t testing.TB, method, url, body string, headers ...string) *Events {
 	t.Helper()
-	response := send(t, method, url, body, headers) //nolint:bodyclose // the cleanup does
+	response := send(t, method, url, body, headers) // the cleanup does
 	t.Cleanup(func() { _ = response.Body.Close() })
 	if response.StatusCode != http.StatusOK {
 		t.Fatalf("%s gave %s", url, response.Status)

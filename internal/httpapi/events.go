@@ -45,13 +45,13 @@ func (c *call) sendEvents(w http.ResponseWriter, r *http.Request, rd reading) er
 	if rd.from.After == rd.info.Seq {
 		atTail := &streams.Page{Stream: rd.info, Seq: rd.info.Seq}
 		if events.Send(controlEvent(atTail, cursor)) != nil || atTail.Final() {
-			return nil //nolint:nilerr // the reply has begun
+			return nil // the reply has begun
 		}
 	}
 	for {
 		batch, err := subscription.Next(r.Context())
 		if err != nil || events.Send(batch.Encoded(dataFormat{}, dataEvent), controlEvent(&batch.Page, cursor)) != nil {
-			return nil //nolint:nilerr // the reply has begun
+			return nil // the reply has begun
 		}
 	}
 }

@@ -104,7 +104,7 @@ func TestIngestRelaysAProviderAsItSpeaks(t *testing.T) {
 		}))
 		t.Cleanup(model.Close)
 		request, _ := http.NewRequestWithContext(hosttest.Context(t), http.MethodPost, model.URL, nil)
-		response, err := model.Client().Do(request) //nolint:bodyclose // it is, after the reply
+		response, err := model.Client().Do(request) // it is, after the reply
 		hosttest.Must(t, err)
 		u := f.upload(name+"?format="+answer.Format, "Content-Type: "+response.Header.Get("Content-Type"), "Stream-TTL: 3600")
 		go func() { _, _ = io.Copy(u, response.Body) }()

@@ -8,6 +8,7 @@ import (
 	"github.com/pgfan/pgfan/errcode"
 	"github.com/pgfan/pgfan/internal/chunk"
 	"github.com/pgfan/pgfan/internal/httpio"
+	"github.com/pgfan/pgfan/internal/inflight"
 	"github.com/pgfan/pgfan/streams"
 )
 
@@ -44,7 +45,12 @@ func (c *call) sendText(w http.ResponseWriter, r *http.Request, name string) err
 		}
 	}
 	begun := false
+	var hold inflight.Hold
+	defer func() { hold.Release() }()
 	for page, err := range c.pass.Pages(r.Context(), from) {
+		if hold.Release(); err == nil {
+			hold, err = c.pass.ReserveReply(page.Bytes())
+		}
 		switch {
 		case err != nil && !begun:
 			return err

@@ -77,8 +77,7 @@ func (c *call) catchUp(w http.ResponseWriter, r *http.Request, rd reading) error
 	if rd.now { // the read was only to renew the TTL
 		page = &streams.Page{Stream: rd.info, Seq: rd.info.Seq}
 	}
-	sendPage(w, r, rd, page)
-	return nil
+	return c.sendPage(w, r, rd, page)
 }
 
 func (c *call) longPoll(w http.ResponseWriter, r *http.Request, rd reading) error {
@@ -94,8 +93,7 @@ func (c *call) longPoll(w http.ResponseWriter, r *http.Request, rd reading) erro
 		w.WriteHeader(http.StatusNoContent)
 		return nil
 	}
-	sendPage(w, r, rd, page)
-	return nil
+	return c.sendPage(w, r, rd, page)
 }
 
 // awaitPage returns a page without chunks if none comes in time.
@@ -130,7 +128,12 @@ func describePage(h http.Header, page *streams.Page) {
 	describeEnding(h, page.Stream)
 }
 
-func sendPage(w http.ResponseWriter, r *http.Request, rd reading, page *streams.Page) {
+func (c *call) sendPage(w http.ResponseWriter, r *http.Request, rd reading, page *streams.Page) error {
+	hold, err := c.pass.ReserveReply(page.Bytes())
+	if err != nil {
+		return err
+	}
+	defer hold.Release()
 	describePage(w.Header(), page)
 	if !rd.now {
 		// A cached page at the tail would hide later chunks, so caches must ask each time.
@@ -138,13 +141,14 @@ func sendPage(w http.ResponseWriter, r *http.Request, rd reading, page *streams.
 		tag := entityTag(rd.from, page)
 		if w.Header().Set("ETag", tag); matches(r.Header.Values("If-None-Match"), tag) {
 			w.WriteHeader(http.StatusNotModified)
-			return
+			return nil
 		}
 	}
 	body := joinChunks(page)
 	w.Header().Set("Content-Type", page.Stream.ContentType)
 	w.Header().Set("Content-Length", strconv.Itoa(len(body)))
 	_ = httpio.Write(w, body) // there is nobody left to tell
+	return nil
 }
 
 // entityTag differs whenever the headers do: a 304 can't take back a cached one.

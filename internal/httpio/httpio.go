@@ -59,11 +59,11 @@ func Describe(h http.Header, err error) {
 	}
 }
 
-// BoundBodies gives every body a deadline. The server reads what a handler has left
-// of one before it answers, even with a refusal.
+// BoundBodies gives every body a deadline. Over HTTP/1 the server reads what a
+// handler has left of one before it answers, even with a refusal.
 func BoundBodies(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.ContentLength != 0 {
+		if r.ContentLength != 0 && r.ProtoMajor == 1 {
 			_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(skipTimeout)) // whoever wants the body sets a longer one
 		}
 		next.ServeHTTP(w, r)

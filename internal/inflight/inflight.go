@@ -1,5 +1,5 @@
-// Package inflight bounds the memory of the requests and messages that a host is
-// reading or acting on, however many connections there are.
+// Package inflight bounds the memory of the requests that a host is reading or acting
+// on, and of the replies that it has yet to send, however many connections there are.
 package inflight
 
 import (
@@ -30,6 +30,19 @@ func (b *Budget) Used() int64 { return b.used.Load() }
 type Hold struct {
 	budget *Budget
 	bytes  int64
+}
+
+// Reserve takes room for a reply, or fails with Overloaded. A small one needs none.
+func (b *Budget) Reserve(bytes int) (Hold, error) {
+	hold := Hold{budget: b}
+	if bytes > FreeBytes && !hold.grow(int64(bytes)) {
+		return Hold{}, b.errFull()
+	}
+	return hold, nil
+}
+
+func (b *Budget) errFull() error {
+	return errcode.New(errcode.Overloaded, "the host has reached its limit of %d bytes in flight", b.Limit)
 }
 
 // Release may be called twice.
@@ -65,7 +78,7 @@ func (b *Budget) Read(r io.Reader, limit int64, large func()) (data []byte, hold
 				large = nil
 			}
 			if size >= FreeBytes && !hold.grow(more) {
-				err = errcode.New(errcode.Overloaded, "the host has reached its limit of %d bytes in flight", b.Limit)
+				err = b.errFull()
 				break
 			}
 			data = append(make([]byte, 0, size+more), data...)

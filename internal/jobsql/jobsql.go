@@ -15,6 +15,7 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/pgfan/pgfan/errcode"
+	"github.com/pgfan/pgfan/internal/chunk"
 	"github.com/pgfan/pgfan/internal/database"
 	"github.com/pgfan/pgfan/internal/schema"
 	"github.com/pgfan/pgfan/notifier"
@@ -28,10 +29,7 @@ const (
 
 // ErrorText makes any error's text fit to be stored.
 func ErrorText(text string) string {
-	if len(text) > MaxErrorBytes {
-		text = strings.ToValidUTF8(text[:MaxErrorBytes], "") + "…"
-	}
-	return cmp.Or(strings.ReplaceAll(strings.ToValidUTF8(text, "\uFFFD"), "\x00", "\uFFFD"), "(an error without text)")
+	return cmp.Or(chunk.Clip(text, MaxErrorBytes), "(an error without text)")
 }
 
 // CheckKind returns an error that says why kind can't be one, or nil.

@@ -22,7 +22,7 @@ type Socket struct {
 func Dial(ctx context.Context, url string, subprotocols ...string) (*Socket, error) {
 	dialing, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
-	conn, _, err := websocket.Dial(dialing, url, &websocket.DialOptions{Subprotocols: subprotocols}) //nolint:bodyclose // the body is the socket
+	conn, _, err := websocket.Dial(dialing, url, &websocket.DialOptions{Subprotocols: subprotocols}) // the body is the socket
 	if err != nil {
 		return nil, err
 	}

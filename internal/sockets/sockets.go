@@ -93,33 +93,49 @@ func (c *Conn) Finish() {
 	c.Close(e.code, e.reason)
 }
 
-// Serve upgrades a request, or answers it with an error, and then runs session.
-// If the session outstays its Closing, its context ends and its socket is aborted.
+// Serve upgrades a request, or answers it with an error. It runs session on a goroutine
+// of its own, so that the HTTP server's stack and buffers are freed meanwhile.
 func (g *Group) Serve(w http.ResponseWriter, r *http.Request, subprotocol string, session func(context.Context, *Conn)) {
 	if !g.admit() {
 		httpio.Fail(w, errcode.New(errcode.Unavailable, "this host is shutting down"))
 		return
 	}
-	defer g.sockets.Done()
-	pass, refusal := g.gate.EnterSocket(r)
-	if refusal == nil {
-		defer pass.Leave()
-	} else if !errors.Is(refusal, errcode.Overloaded) {
-		httpio.Fail(w, refusal)
+	conn := g.upgrade(w, r, subprotocol)
+	if conn == nil {
+		g.sockets.Done()
 		return
+	}
+	go g.run(context.WithoutCancel(r.Context()), conn, session)
+}
+
+// upgrade returns nil once it has refused.
+func (g *Group) upgrade(w http.ResponseWriter, r *http.Request, subprotocol string) *Conn {
+	pass, refusal := g.gate.EnterSocket(r)
+	if refusal != nil && !errors.Is(refusal, errcode.Overloaded) {
+		httpio.Fail(w, refusal)
+		return nil
 	}
 	socket, err := wsconn.Accept(w, r, wsconn.Options{
 		Subprotocol: subprotocol, MaxMessageBytes: MaxMessageBytes, PingInterval: 20 * time.Second, SilenceTimeout: 2 * time.Minute,
 	})
-	if err != nil {
-		return // Accept has answered
+	switch {
+	case err == nil && refusal == nil:
+		return &Conn{Socket: socket, Pass: pass}
+	case err == nil: // a browser shows a close code to its page, but not a status
+		socket.Close(websocket.StatusTryAgainLater, errcode.From(refusal).Cause)
+	case refusal == nil: // Accept has answered
+		pass.Leave()
 	}
+	return nil
+}
+
+// run ends the session's context and aborts its socket if it outstays its Closing.
+func (g *Group) run(ctx context.Context, conn *Conn, session func(context.Context, *Conn)) {
+	socket, pass := conn.Socket, conn.Pass
+	defer g.sockets.Done()
+	defer pass.Leave()
 	defer socket.Abort()
 	defer socket.ReleaseMessage()
-	if refusal != nil { // a browser shows a close code to its page, but not a status
-		socket.Close(websocket.StatusTryAgainLater, errcode.From(refusal).Cause)
-		return
-	}
 	g.open.Inc()
 	defer g.open.Dec()
 
@@ -132,7 +148,7 @@ func (g *Group) Serve(w http.ResponseWriter, r *http.Request, subprotocol string
 			lapse(anonymous)
 		}
 	})
-	ctx, cancel := context.WithCancel(context.WithoutCancel(r.Context()))
+	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(closing, func() {
 		if wake.Sleep(ctx, closingGrace) {
@@ -140,7 +156,8 @@ func (g *Group) Serve(w http.ResponseWriter, r *http.Request, subprotocol string
 			socket.Abort()
 		}
 	})()
-	session(ctx, &Conn{Socket: socket, Pass: pass, Closing: closing})
+	conn.Closing = closing
+	session(ctx, conn)
 }
 
 func (g *Group) admit() bool {

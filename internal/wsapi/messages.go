@@ -2,6 +2,7 @@ package wsapi
 
 import (
 	"encoding/base64"
+	"errors"
 	"strconv"
 
 	"github.com/go-json-experiment/json"
@@ -58,8 +59,12 @@ func resultMessage(id []byte, field string, result any) ([]byte, error) {
 // errorMessage names a stream only when the error ends a subscription to it.
 func errorMessage(id []byte, stream string, err error) []byte {
 	e := errcode.From(err)
-	return begin("error", id, len(e.Cause)).text("stream", stream).
-		text("code", string(e.Code)).text("message", e.Message()).text("retry", string(e.Retry)).end()
+	m := begin("error", id, len(e.Cause)).text("stream", stream).
+		text("code", string(e.Code)).text("message", e.Message()).text("retry", string(e.Retry))
+	if refusal, ok := errors.AsType[*streams.Refusal](err); ok && e.Code == errcode.Closed {
+		m = m.text("status", string(refusal.Stream.Status)).text("reason", refusal.Stream.Reason)
+	}
+	return m.end()
 }
 
 func endMessage(info streams.Info) message {

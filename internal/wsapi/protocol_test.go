@@ -187,7 +187,7 @@ func TestForeignPagesAreRefused(t *testing.T) {
 	t.Parallel()
 	host := hosttest.NewDB(t).Start(pgfan.Config{AllowOrigins: []string{"https://app.test"}})
 	for origin, want := range map[string]int{"https://app.test": http.StatusSwitchingProtocols, "https://other.test": http.StatusForbidden} {
-		conn, response, _ := websocket.Dial(t.Context(), host.URL+"/v1/ws", &websocket.DialOptions{HTTPHeader: http.Header{"Origin": {origin}}}) //nolint:bodyclose // the library does
+		conn, response, _ := websocket.Dial(t.Context(), host.URL+"/v1/ws", &websocket.DialOptions{HTTPHeader: http.Header{"Origin": {origin}}}) // the library does
 		if response.StatusCode != want {
 			t.Errorf("%s got %s", origin, response.Status)
 		}

@@ -1,7 +1,7 @@
 // Package wsapi serves /v1/ws, as docs/websocket.md describes it.
 //
-// A socket has two goroutines, however many streams it carries: one reads and
-// submits requests, and the other writes replies and chunks.
+// However many streams a socket carries, one goroutine reads and submits its
+// requests. Another writes replies and chunks, and exists only while there are some.
 package wsapi
 
 import (
@@ -17,7 +17,8 @@ const maxSubscriptions = 10_000
 type Server struct{ Sockets *sockets.Group }
 
 func (s Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	query := r.URL.Query()
 	s.Sockets.Serve(w, r, "", func(ctx context.Context, socket *sockets.Conn) {
-		newSession(socket).run(ctx, r.URL.Query())
+		newSession(socket).run(ctx, query)
 	})
 }

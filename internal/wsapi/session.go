@@ -33,7 +33,7 @@ type session struct {
 	// query is the subscription in the URL, until there are credentials for it.
 	query   url.Values
 	credit  *semaphore.Weighted
-	due     wake.Signal
+	due     wake.OnDemand
 	parser  parser
 	queries sync.WaitGroup
 
@@ -57,7 +57,6 @@ func newSession(socket *sockets.Conn) *session {
 		socket:        socket,
 		pipeline:      socket.Pass.Pipeline(),
 		credit:        semaphore.NewWeighted(socketCredit),
-		due:           wake.NewSignal(),
 		subscriptions: map[string]*subscription{},
 	}
 }
@@ -65,20 +64,22 @@ func newSession(socket *sockets.Conn) *session {
 func (s *session) run(ctx context.Context, query url.Values) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
+	s.due.Work = func() bool {
+		open := s.write(ctx)
+		if !open {
+			s.socket.Abort()
+			cancel()
+		}
+		return open
+	}
 	defer context.AfterFunc(s.socket.Closing, s.due.Raise)()
 
-	var writer sync.WaitGroup
-	writer.Go(func() {
-		defer cancel()
-		defer s.socket.Abort()
-		s.writeLoop(ctx)
-	})
 	s.query = query
 	s.subscribeFromQuery()
 	s.readLoop(ctx)
 	cancel()
 	s.socket.Abort()
-	writer.Wait()
+	s.due.Finish()
 	s.queries.Wait()
 	for _, sub := range s.subscriptions {
 		sub.Close()
@@ -152,32 +153,28 @@ func (a answer) send(message []byte) {
 
 func (a answer) fail(err error) { a.send(errorMessage(a.id, "", err)) }
 
-// writeLoop sends all that the socket is owed in as few writes as it can.
-func (s *session) writeLoop(ctx context.Context) {
-	for s.due.Wait(ctx) {
-		replies, woken, settled := s.takeTurn()
-		for _, r := range replies {
-			if r.message != nil && s.socket.Send(r.message) != nil {
-				return
-			}
-			s.credit.Release(r.credit)
+// write sends all that the socket is owed in as few writes as it can, and reports whether it is still open.
+func (s *session) write(ctx context.Context) bool {
+	replies, woken, settled := s.takeTurn()
+	for _, r := range replies {
+		if r.message != nil && s.socket.Send(r.message) != nil {
+			return false
 		}
-		if settled && s.socket.Closing.Err() != nil {
-			s.socket.Finish()
-			return
-		}
-		for start := time.Now(); woken > 0 && time.Since(start) < turnLength; woken-- {
-			if s.deliver(ctx, s.takeWoken()) != nil {
-				return
-			}
-		}
-		if woken > 0 {
-			s.due.Raise()
-		}
-		if s.socket.Flush() != nil {
-			return
+		s.credit.Release(r.credit)
+	}
+	if settled && s.socket.Closing.Err() != nil {
+		s.socket.Finish()
+		return false
+	}
+	for start := time.Now(); woken > 0 && time.Since(start) < turnLength; woken-- {
+		if s.deliver(ctx, s.takeWoken()) != nil {
+			return false
 		}
 	}
+	if woken > 0 {
+		s.due.Raise()
+	}
+	return s.socket.Flush() == nil
 }
 
 // takeTurn returns the replies, whether they answer every request, and how many
@@ -193,6 +190,10 @@ func (s *session) takeWoken() *subscription {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	sub := s.woken[0]
-	s.woken[0], s.woken, sub.woken = nil, s.woken[1:], false
+	if s.woken[0], sub.woken = nil, false; len(s.woken) == 1 {
+		s.woken = s.woken[:0] // the usual case, in which the array is kept
+	} else {
+		s.woken = s.woken[1:]
+	}
 	return sub
 }

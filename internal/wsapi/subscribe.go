@@ -133,6 +133,7 @@ func (s *session) deliver(ctx context.Context, sub *subscription) error {
 	}
 
 	batch, err := sub.Take(ctx)
+	defer sub.Sent()
 	if err != nil && ctx.Err() == nil && s.finish(sub) {
 		return s.socket.Send(errorMessage(nil, sub.stream, err))
 	}

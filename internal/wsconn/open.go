@@ -11,6 +11,9 @@ import (
 	"github.com/coder/websocket"
 )
 
+// readSize holds a few small messages. A larger one is read past the buffer.
+const readSize = 1024
+
 // Accept upgrades a request, or answers it with an error. The caller has
 // checked its origin.
 func Accept(w http.ResponseWriter, r *http.Request, options Options) (*Socket, error) {
@@ -35,6 +38,9 @@ func (w linkingWriter) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 		return nil, nil, err
 	}
 	w.link.conn = conn
+	if buffered.Reader.Buffered() == 0 {
+		buffered.Reader = bufio.NewReaderSize(w.link, readSize)
+	}
 	// The link is the write buffer, so this one only has to hold a frame's header.
 	return linkedConn{conn, w.link}, bufio.NewReadWriter(buffered.Reader, bufio.NewWriterSize(w.link, 64)), nil
 }
@@ -52,7 +58,7 @@ func (c linkedConn) Close() error                { return c.link.Close() }
 func Dial(ctx context.Context, url string, transport http.RoundTripper, header http.Header, options Options) (*Socket, error) {
 	l := new(link)
 	client := &http.Client{Transport: linkingTransport{transport, l}}
-	ws, _, err := websocket.Dial(ctx, url, &websocket.DialOptions{HTTPClient: client, HTTPHeader: header}) //nolint:bodyclose // the body is the socket
+	ws, _, err := websocket.Dial(ctx, url, &websocket.DialOptions{HTTPClient: client, HTTPHeader: header}) // the body is the socket
 	if err != nil {
 		return nil, err
 	}

@@ -26,7 +26,7 @@ func connect(t *testing.T, options Options, peer *websocket.DialOptions) (*Socke
 		lost <- err
 	}))
 	t.Cleanup(server.Close)
-	conn, _, err := websocket.Dial(t.Context(), server.URL, peer) //nolint:bodyclose // the body is the socket
+	conn, _, err := websocket.Dial(t.Context(), server.URL, peer) // the body is the socket
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -122,7 +122,7 @@ func TestAHugeTransactionPassesOnceInBoundedMemory(t *testing.T) {
 	const rows = 1_000_000
 	var seen atomic.Int64
 	var peak atomic.Uint64
-	route := enqueuer.Route{Table: "events", Job: "k", Choose: func(row *enqueuer.Row) (enqueuer.Choice, error) {
+	route := enqueuer.Route{Table: "events", Job: "k", Choose: func(*enqueuer.Row) (enqueuer.Choice, error) {
 		if seen.Add(1)%100_000 == 0 {
 			var memory runtime.MemStats
 			runtime.GC()

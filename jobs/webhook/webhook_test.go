@@ -45,7 +45,7 @@ func serve(t *testing.T, handler http.HandlerFunc) *httptest.Server {
 }
 
 func TestEachAttemptIsSignedUnderOneID(t *testing.T) {
-	for written, key := range map[string]string{secret: "secret for tests", " not base64!\r\n": "not base64!"} {
+	for key, written := range map[string]string{"secret for tests": secret, "not base64!": " not base64!\r\n"} {
 		verifier, _ := standardwebhooks.NewWebhookRaw([]byte(key))
 		received := make(chan [2]string, 2)
 		server := serve(t, func(w http.ResponseWriter, r *http.Request) {
