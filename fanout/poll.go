@@ -61,7 +61,7 @@ func (h *Hub) poll(ctx context.Context) []finding {
 			w.markDirty(true)
 		}
 		w.forgetDelivered() // so that a stream gone quiet holds nothing
-		if info.Seq > w.announced {
+		if w.seen && info.Seq > w.announced {
 			findings = append(findings, finding{w, info.Seq})
 		}
 		w.mu.Unlock()

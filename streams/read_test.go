@@ -103,7 +103,7 @@ func TestNothingScansATable(t *testing.T) {
 	before := touched()
 	_, err := tx.Exec(f.ctx, f.db.SQL(`
 		select pgfan.append('s/1', 'x'); select pgfan.read('s/1', 99); select pgfan.close('s/1');
-		select pgfan._read_page('s/2', 98, 100, 1000); select pgfan._inspect('{s/3}'); select pgfan._list('s/', '', 1);
+		select pgfan._read_page('s/2', 98, 100, 1000); select pgfan._inspect('{s/3}'); select pgfan._list('s/', '', null, 1);
 		select pgfan._tails('{4}', '{99}', 10, 1000, 1000); select pgfan._lock_streams('{s/5,new}', '{null,text/plain}', '{}', false);
 		select pgfan._load_producers('{s/6}', '{p}'); select pgfan._expire('1 day', 10); select pgfan._sweep_deleted(10);
 		select pgfan._compact('1 day', 10, 10, 10); select pgfan._aging_streams('1 day', '1 day', '-infinity', 0, 10); select pgfan._renew('{1}')`))
