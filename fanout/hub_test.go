@@ -309,3 +309,27 @@ func TestSubscribersWhoAreOwedTrimmedOrCompactedRuns(t *testing.T) {
 	_, err = p.reader.Hub().Subscribe(p.ctx, streams.Cursor{Stream: "forked"})
 	wantCode(t, err, errcode.Gone)
 }
+
+func TestACrowdThatComesAndGoesMissesNothing(t *testing.T) {
+	p := setUp(t, hosttest.NoPoll)
+	const chunks = 60
+	var readers sync.WaitGroup
+	for i := range 400 {
+		s := p.subscribe(p.reader.Hub(), "s", 0)
+		readers.Go(func() {
+			defer s.Close()
+			for seq := 0; seq < chunks-i%2*(i%chunks); { // every other one leaves early
+				batch, err := s.Next(p.ctx)
+				if err != nil || string(batch.Chunks[0]) != fmt.Sprint(seq+1) {
+					t.Errorf("after %d, reader %d got %+v, %v", seq, i, batch, err)
+					return
+				}
+				seq += len(batch.Chunks)
+			}
+		})
+	}
+	for seq := range chunks {
+		p.append("s", fmt.Sprint(seq+1))
+	}
+	readers.Wait()
+}

@@ -8,40 +8,57 @@ import (
 	"github.com/pgfan/pgfan/streams"
 )
 
-// A crowd gets a busy stream's chunks in rounds. Offered each commit as it came, its
-// members would all stand at different seqs and share no batch, and waking them
-// would take as long as writing to them.
+// A crowd is woken a few at a time, in rounds. Woken all at once, its thousands of
+// goroutines would stand in the scheduler's queue ahead of every step of the next
+// append. And offered each commit as it came, its members would all be at different
+// seqs and share no batch.
 const (
-	// costPerSubscriber is about the CPU time of one write to a socket.
-	costPerSubscriber = 20 * time.Microsecond
-	minRound          = time.Millisecond // a crowd that needs less isn't one
-	maxRound          = 50 * time.Millisecond
-	// sharedBatches is for subscribers who are a few rounds behind.
+	crowd         = 64 // also how many are woken together
+	offerInterval = 15 * time.Millisecond
 	sharedBatches = 8
 )
 
-var cpus = time.Duration(runtime.GOMAXPROCS(0))
-
-// offer lets subscribers have what the window holds: at once, unless a round has just begun.
+// offer lets subscribers have what the window holds.
 func (w *watched) offer() {
-	if w.offered == w.window.end || w.roundDue {
-		return
+	switch {
+	case w.offered == w.window.end || w.inRounds:
+	case len(w.subscribers) <= crowd:
+		w.wakeSubscribers()
+	default:
+		w.inRounds = true
+		go w.makeRounds()
 	}
-	round := min(time.Duration(len(w.subscribers))*costPerSubscriber/cpus, maxRound)
-	if round >= minRound {
-		if wait := round - time.Since(w.roundAt); wait > 0 {
-			w.roundDue = true
-			time.AfterFunc(wait, func() {
-				w.mu.Lock()
-				defer w.mu.Unlock()
-				w.roundDue = false
-				w.offer()
-			})
-			return
+}
+
+// makeRounds goes on until everybody has been woken for the last offer.
+func (w *watched) makeRounds() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	var offeredAt time.Time
+	for next, owed := 0, 0; owed > 0 || w.offered != w.window.end; {
+		if w.offered != w.window.end && (owed <= 0 || time.Since(offeredAt) >= offerInterval) {
+			w.offered, w.shared, offeredAt, owed = w.window.end, nil, time.Now(), len(w.subscribers)
 		}
-		w.roundAt = time.Now()
+		if next >= len(w.subscribers) {
+			next = 0
+			w.forgetDelivered()
+		}
+		turn := w.subscribers[next:min(next+crowd, len(w.subscribers))]
+		for _, s := range turn {
+			s.wake()
+		}
+		next, owed = next+len(turn), min(owed-len(turn), len(w.subscribers))
+		w.mu.Unlock()
+		runtime.Gosched()
+		w.mu.Lock()
 	}
-	w.wakeSubscribers()
+	w.inRounds = false
+	for _, s := range w.subscribers {
+		if s.cursor.After < w.offered { // it may have changed places when another left
+			s.wake()
+		}
+	}
+	w.forgetDelivered()
 }
 
 func (w *watched) wakeSubscribers() {

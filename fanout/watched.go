@@ -3,7 +3,6 @@ package fanout
 import (
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/pgfan/pgfan/errcode"
 	"github.com/pgfan/pgfan/internal/chunk"
@@ -29,8 +28,7 @@ type watched struct {
 	// that end there, for the subscribers who follow.
 	offered  int64
 	shared   []*Batch
-	roundAt  time.Time // when the last round began
-	roundDue bool      // the next is scheduled
+	inRounds bool
 
 	// looks counts the inspections begun. A subscriber starts only after one that
 	// began after it joined, so it never sees less than what was acked before.
