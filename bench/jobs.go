@@ -46,7 +46,7 @@ func JobsRows() (names []string) {
 // Jobs measures the queue through a real worker, whose handler only checks the order.
 func Jobs(ctx context.Context, database *pgxpool.Config, options Options) (*Report, error) {
 	options.fill()
-	report := &Report{Unit: "job", Workload: fmt.Sprintf("%s keys, one worker with %s slots, and handlers that do nothing",
+	report := &Report{Unit: "job", Workload: fmt.Sprintf("%s keys, one host with %s slots, and handlers that do nothing",
 		thousands(int64(options.Streams)), thousands(jobSlots))}
 	return report.fill(ctx, database, options, JobsRows(), func(s *scratch, name string) error {
 		run, err := newJobsRun(ctx, s, options)

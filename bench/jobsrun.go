@@ -129,7 +129,7 @@ func (r *jobsRun) awaitStarts(ctx context.Context) bool {
 // finish stops the clock once the last completion has committed.
 func (r *jobsRun) finish(ctx context.Context) (err error) {
 	if r.awaitStarts(ctx) {
-		err = r.scratch.waitUntil(ctx, `select not exists (select from pgfan._running_jobs((select max(id) from pgfan.workers)) running
+		err = r.scratch.waitUntil(ctx, `select not exists (select from pgfan.workers w, pgfan._running_jobs(w.id) running
 			where (select key from pgfan.job_queue where id = running.job_id) is distinct from $1::text)`, r.uncounted)
 	}
 	r.elapsed = time.Since(r.began)

@@ -47,7 +47,7 @@ func (w *worker) start(job *Job, token int32) {
 	a.kind.busy++
 	w.running++
 	w.held[a.claim] = a
-	go w.perform(ctx, a, job)
+	w.goroutines.do(func() { w.perform(ctx, a, job) })
 }
 
 func (w *worker) perform(ctx context.Context, a *attempt, job *Job) {

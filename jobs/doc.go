@@ -11,7 +11,8 @@
 // A Queue with handlers has one worker: a loop with a connection of its own, so
 // that handlers can't starve it. Each turn is one transaction that records the
 // attempts that have ended, hands their keys on, and claims jobs for the slots
-// that are free. Whatever ends during that commit goes into the next.
+// that are free. Whatever ends during that commit goes into the next. Kinds with
+// 1,000 slots or more share them with a second worker.
 //
 // One lease covers all the worker's jobs. If it can't be renewed in time, their
 // contexts are cancelled just before other workers may take them, and nothing that

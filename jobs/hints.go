@@ -22,12 +22,12 @@ func (q *Queue) announce(hints ...notifier.Hint) {
 type receiver struct{ *Queue }
 
 func (r receiver) Hinted(hints []notifier.Hint) {
-	_, w := r.state()
+	_, workers := r.state()
 	for _, hint := range hints {
 		if hint.Topic == progress.Topic || hint.Topic == interference.Topic {
 			r.watches.due.Raise()
 		}
-		if w != nil {
+		for _, w := range workers {
 			w.hinted(hint.Topic)
 		}
 	}

@@ -63,7 +63,7 @@ type Queue struct {
 
 	mu       sync.Mutex
 	handlers []Handler
-	worker   *worker // nil without handlers
+	workers  []*worker // set by Run
 	phase    phase
 }
 
@@ -115,10 +115,14 @@ func (q *Queue) Run(ctx context.Context) error {
 	parts.Go(func() { q.followWatched(background) })
 	parts.Go(func() { q.keepUp(ctx) })
 	parts.Go(func() { q.countOnDemand(ctx) })
-	if q.worker != nil {
-		parts.Go(func() { q.vacuumWhenBusy(ctx) })
-		q.worker.run(ctx)
+	var workers sync.WaitGroup
+	for _, w := range q.workers {
+		workers.Go(func() { w.run(ctx) })
 	}
+	if len(q.workers) > 0 {
+		parts.Go(func() { q.vacuumWhenBusy(ctx) })
+	}
+	workers.Wait()
 	<-ctx.Done()
 
 	q.mu.Lock()
@@ -136,14 +140,14 @@ func (q *Queue) begin() error {
 		return errors.New("jobs: Run was called twice")
 	}
 	q.phase = running
-	if len(q.handlers) > 0 {
-		q.worker = newWorker(q, q.handlers)
+	for _, handlers := range share(q.handlers) {
+		q.workers = append(q.workers, newWorker(q, handlers))
 	}
 	return nil
 }
 
-func (q *Queue) state() (phase, *worker) {
+func (q *Queue) state() (phase, []*worker) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	return q.phase, q.worker
+	return q.phase, q.workers
 }

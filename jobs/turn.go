@@ -19,6 +19,8 @@ import (
 const (
 	// turnRows bounds each thing that one turn does.
 	turnRows = 5000
+	// claimRows is fewer, so that one turn's handlers run while the next turn is in the database.
+	claimRows = 500
 	// soon is the pause before going back for what another transaction had locked.
 	soon = 2 * time.Millisecond
 	// A hint from the WAL can come before its job is visible, so one that finds
@@ -91,6 +93,8 @@ func (w *worker) turn(ctx context.Context, claiming bool) (pause time.Duration, 
 
 	pause = min(max(t.nextDue, soon), w.lease.untilRenewal())
 	switch {
+	case len(t.claimed) >= claimRows:
+		return 0, nil
 	case t.again || len(w.unreported) > len(t.unsettled):
 		return min(pause, soon), nil
 	case len(t.unsettled) > 0 || hinted && len(t.claimed) == 0:
@@ -162,7 +166,7 @@ func (w *worker) queueClaim(b *pgx.Batch, t *turn) {
 	var names []string
 	var slots, attemptLimits []int32
 	for name, k := range w.kinds {
-		if free := min(k.Concurrency-k.busy, turnRows); free > 0 {
+		if free := min(k.Concurrency-k.busy, claimRows); free > 0 {
 			names, slots, attemptLimits = append(names, name), append(slots, int32(free)), append(attemptLimits, int32(k.MaxAttempts))
 		}
 	}
@@ -176,7 +180,6 @@ func (w *worker) queueClaim(b *pgx.Batch, t *turn) {
 			t.claimed, job = append(t.claimed, claimedJob{new(job), token}), Job{}
 			return nil
 		})
-		t.again = t.again || len(t.claimed) >= turnRows
 		return err
 	})
 }
@@ -209,16 +212,13 @@ func (w *worker) apply(t *turn) {
 	w.announceTurn(t)
 }
 
-// announceTurn wakes the other hosts for work that this one may have no slot for.
+// announceTurn wakes the other workers for work that this one may have no slot for.
 func (w *worker) announceTurn(t *turn) {
 	if len(t.reported)+len(t.claimed)+len(t.readied) == 0 {
 		return
 	}
 	w.turnover.add(len(t.reported))
 	w.watches.due.Raise()
-	if w.config.Notifier == nil {
-		return
-	}
 	hints := []notifier.Hint{progress}
 	for _, a := range t.reported {
 		if !a.outcome.completed && a.kind != nil && !slices.Contains(t.readied, a.kind.Kind) {
@@ -228,5 +228,14 @@ func (w *worker) announceTurn(t *turn) {
 	for _, name := range t.readied {
 		hints = append(hints, jobsql.HintFor(name))
 	}
-	w.config.Notifier.Notify(hints...)
+	for _, sibling := range w.workers {
+		for _, hint := range hints {
+			if sibling != w {
+				sibling.hinted(hint.Topic)
+			}
+		}
+	}
+	if w.config.Notifier != nil {
+		w.config.Notifier.Notify(hints...)
+	}
 }

@@ -2,6 +2,7 @@ package jobs
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -37,6 +38,7 @@ type worker struct {
 	ended          endedList
 	hint, auditDue atomic.Bool
 
+	goroutines goroutines
 	conn       *pgx.Conn
 	lease      *lease
 	running    int                // handlers, under any lease
@@ -44,14 +46,46 @@ type worker struct {
 	unreported []*attempt
 }
 
+// share gives each worker its handlers. A kind with more slots than one connection
+// can keep full has half of them in a second worker.
+func share(handlers []Handler) (shares [][]Handler) {
+	var first, second []Handler
+	for _, h := range handlers {
+		if h.Concurrency >= 2*claimRows {
+			half := h
+			half.Concurrency /= 2
+			second, h.Concurrency = append(second, half), h.Concurrency-half.Concurrency
+		}
+		first = append(first, h)
+	}
+	return slices.DeleteFunc([][]Handler{first, second}, func(share []Handler) bool { return share == nil })
+}
+
 func newWorker(q *Queue, handlers []Handler) *worker {
 	w := &worker{Queue: q, kinds: map[string]*kind{}, topics: map[notifier.Topic]bool{}, due: wake.NewSignal(), held: map[claim]*attempt{}}
-	w.ended.due = w.due
+	w.ended.due, w.goroutines = w.due, make(goroutines)
 	for _, h := range handlers {
 		w.kinds[h.Kind] = &kind{Handler: h, metrics: q.metrics.of(h.Kind), failureLog: rate.Sometimes{Interval: 5 * time.Second}}
 		w.topics[jobsql.HintFor(h.Kind).Topic] = true
 	}
 	return w
+}
+
+// goroutines are kept for the next attempt, since growing a new one's stack costs more
+// than a small job does. There are never more than there have been slots in use.
+type goroutines chan func()
+
+func (g goroutines) do(task func()) {
+	select {
+	case g <- task:
+	default:
+		go func() {
+			task()
+			for task := range g {
+				task()
+			}
+		}()
+	}
 }
 
 // endedList passes attempts from their goroutines to the loop.
@@ -89,6 +123,7 @@ func (w *worker) hinted(topic notifier.Topic) {
 }
 
 func (w *worker) run(ctx context.Context) {
+	defer close(w.goroutines)
 	w.loop(ctx, true)
 	w.drain(ctx, w.config.StopTimeout)
 	if w.lease != nil {

@@ -3,6 +3,7 @@ package jobs_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"runtime"
 	"strings"
 	"testing"
@@ -33,6 +34,20 @@ func TestAWorkerTakesOnlyItsKindsAndItsFreeSlots(t *testing.T) {
 	}
 	f.work(jobs.Handler{Kind: "unknown", Run: nothing})
 	f.waitFor(unknown, jobs.Completed)
+}
+
+func TestTwoWorkersShareALargeKindsSlots(t *testing.T) {
+	f, g := setUp(t), newGate(t)
+	large := g.handler("k")
+	large.Concurrency = 1201
+	f.work(large)
+	f.enqueueMany(1300, func(i int) jobs.Spec { return jobs.Spec{Kind: "k", Key: fmt.Sprint(i)} })
+	for range large.Concurrency {
+		receive(t, g.started)
+	}
+	if running, workers := f.db.Int(`select count(worker_id) from pgfan.job_queue`), f.db.Int(`select count(*) from pgfan.workers`); running != 1201 || workers != 2 {
+		t.Errorf("%d workers run %d jobs", workers, running)
+	}
 }
 
 func TestAKindThatNobodyHandlesIsReported(t *testing.T) {
