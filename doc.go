@@ -1,4 +1,4 @@
-// Package pgfan embeds real-time streams on PostgreSQL in a Go program.
+// Package pgfan embeds real-time streams and ordered jobs on PostgreSQL in a Go program.
 //
 // A Host uses the program's own pool and mounts on its own mux:
 //
@@ -6,13 +6,14 @@
 //	mux.Handle("/v1/", host.Handler())
 //	go host.Run(ctx)
 //
-// Write through [Host.Streams] and subscribe through [Host.Hub]. Any number of
-// hosts can share a database, and each sees the others' writes.
+// Write through [Host.Streams] or [Host.Produce], subscribe through [Host.Hub], and
+// enqueue and handle jobs through [Host.Jobs]. Any number of hosts can
+// share a database, and each sees the others' writes.
 //
 // Tables are the truth. A notification only says "look now", so losing one
 // costs a delay and never data. An acknowledged write is never lost, repeated
 // or reordered.
 //
-// This package only wires together [streams], [notifier] and [fanout]. A Host
-// is safe for concurrent use.
+// This package only wires together [streams], [notifier], [fanout] and [jobs]. A
+// Host is safe for concurrent use.
 package pgfan

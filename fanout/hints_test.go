@@ -55,7 +55,7 @@ func TestAHintAheadOfItsCommitIsRetriedAndThenDropped(t *testing.T) {
 
 	p.append("s", "b")
 	p.want(s, "b")
-	if extra := queries() - before - 11; extra != 1 {
+	if extra := queries() - before - 11; extra > 1 { // 0 if the last retry was slow enough to find it
 		t.Errorf("%v more queries, want only the one for the real hint", extra)
 	}
 }

@@ -31,7 +31,7 @@ type serveCommand struct {
 	TrimAfter       config.Duration `placeholder:"AGE" help:"Remove an open stream's chunks once they are this old."`
 	MetricsAddr     string          `placeholder:"ADDR" help:"Also serve /metrics here, without credentials."`
 	MaxConnections  int             `default:"50000" help:"Most open sockets and HTTP requests, together."`
-	MaxInFlightMiB  int64           `name:"max-in-flight-mib" default:"256" help:"Most memory for large requests and messages, in MiB."`
+	MaxInFlightMiB  int64           `name:"max-in-flight-mib" default:"256" help:"Most memory for large requests and unsent replies, in MiB."`
 	AccessFlags
 	TLSFlags
 }

@@ -49,7 +49,7 @@ func New(store *streams.Store, hub *fanout.Hub, queue *jobs.Queue, config Config
 	g.budget.Limit = cmp.Or(config.MaxBytesInFlight, 256<<20)
 	m := metric.In(config.Metrics)
 	m.GaugeFunc("connections", "Open sockets, and HTTP requests under way.", func() float64 { return float64(g.connections.Load()) })
-	m.GaugeFunc("inflight_bytes", "Held by large requests and messages.", func() float64 { return float64(g.budget.Used()) })
+	m.GaugeFunc("inflight_bytes", "Held by large requests and unsent replies.", func() float64 { return float64(g.budget.Used()) })
 	g.refusals = m.Counters("refusals_total", "Refused for their credentials or at the connection limit, by error code.", "code")
 	return g
 }

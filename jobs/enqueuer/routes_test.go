@@ -93,6 +93,7 @@ func TestPartitionsAndChangesToATable(t *testing.T) {
 
 	f.Exec(`drop table events; create table events (id bigint)`)
 	waitUntilLogged(t, host, "routed tables left the publication")
+	waitUntilLogged(t, host, "routed from now on")
 	f.Exec(`insert into events values (4)`)
 	f.waitFor(failures, "project: a row of public.events can't be routed: the key needs the column entity, which the row doesn't have")
 }

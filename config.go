@@ -1,0 +1,59 @@
+package pgfan
+
+import (
+	"log/slog"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/pgfan/pgfan/auth"
+	"github.com/pgfan/pgfan/jobs"
+	"github.com/pgfan/pgfan/jobs/enqueuer"
+	"github.com/pgfan/pgfan/streams"
+)
+
+// Config configures a Host. The zero value is ready to use.
+type Config struct {
+	// Schema holds all of pgfan's tables and functions. The default is "pgfan".
+	Schema string
+	// SkipMigrations makes Run check the schema instead of migrating it.
+	SkipMigrations bool
+	// ListenConfig is a direct connection for LISTEN and replication, for when the
+	// pool goes through a pooler. By default one connection is opened beyond the pool's size.
+	ListenConfig *pgx.ConnConfig
+	// NotifyInterval is the least time between two NOTIFY transactions. The default is 10 ms.
+	NotifyInterval time.Duration
+	// PollInterval is how long a lost notification can delay a chunk or a job. The default is 1 s.
+	PollInterval time.Duration
+	// LongPollTimeout is how long an HTTP long poll waits for a chunk. The default is 20 s.
+	LongPollTimeout time.Duration
+	// Retention removes old data. By default streams are kept until they expire or are deleted.
+	Retention streams.Retention
+	// Jobs has the job queue's timings. Handlers are added through Host.Jobs.
+	Jobs jobs.Options
+	// Routes turn the rows inserted into your tables into jobs and chunks. They need
+	// wal_level = logical, and a role with REPLICATION.
+	Routes []enqueuer.Route
+	// OnEnd enqueues jobs when streams end. Run stores the rules, which then hold for
+	// every host and SQL caller. Nil leaves the stored ones, and an empty slice removes them.
+	OnEnd []streams.EndRule
+	// ReadWAL reads the WAL even without Routes, so that SQL callers need no NOTIFY.
+	ReadWAL bool
+	// Authorizer decides what each client of Handler may do: see auth.New. Without
+	// one, everybody may do everything.
+	Authorizer auth.Authorizer
+	// MaxConnections bounds open sockets and HTTP requests together. The default is 50,000.
+	MaxConnections int
+	// MaxBytesInFlight bounds the large requests and messages that are held at once.
+	// The default is 256 MiB, and the least is 16 MiB.
+	MaxBytesInFlight int64
+	// AllowOrigins lists the web origins that may connect, besides the server's
+	// own and, without an Authorizer, loopback. "*" allows all.
+	AllowOrigins []string
+	// Logger defaults to slog.Default().
+	Logger *slog.Logger
+	// Metrics gets the host's metrics, and is what /metrics serves. The default
+	// is a new registry. Each Host needs its own.
+	Metrics *prometheus.Registry
+}

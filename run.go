@@ -1,0 +1,108 @@
+package pgfan
+
+import (
+	"context"
+	"errors"
+	"sync"
+
+	"github.com/pgfan/pgfan/migrations"
+)
+
+// Run migrates the schema, and then serves until ctx ends. It rides out database
+// failures once it has started. A Host runs only once.
+//
+// To stop, it closes sockets with code 1012, lets running jobs and ingests finish, commits
+// the writes that are queued, sends the last notifications, and returns nil.
+func (h *Host) Run(ctx context.Context) error {
+	if h.ran.Swap(true) {
+		return errors.New("pgfan: Run was called twice")
+	}
+	if h.startErr = h.prepare(ctx); h.startErr != nil {
+		close(h.started)
+		h.sockets.Shutdown()
+		return errors.Join(h.startErr, start(ctx, h.hub.Run)()) // which fails those who wait to subscribe
+	}
+
+	// Each part outlives those that feed it.
+	stopNotifier := start(ctx, h.notifier.Run)
+	stopHub := start(ctx, h.hub.Run)
+	stopStore := start(ctx, h.store.Run)
+	stopQueue := start(ctx, h.queue.Run)
+	stopEnqueuer := func() error { return nil }
+	if h.enqueuer != nil {
+		stopEnqueuer = start(ctx, h.enqueuer.Run)
+	}
+	h.serving.Store(true)
+	close(h.started)
+
+	<-ctx.Done()
+	h.serving.Store(false)
+	// Sockets wait for their acks, and only a stopping store gives up on held streams.
+	var closing, draining sync.WaitGroup
+	closing.Go(h.sockets.Shutdown)
+	draining.Go(func() { h.gate.Drain(h.config.Jobs.StopTimeout) })
+	err := errors.Join(stopEnqueuer(), stopQueue())
+	draining.Wait()
+	err = errors.Join(err, stopStore())
+	closing.Wait()
+	return errors.Join(err, stopHub(), stopNotifier())
+}
+
+// WaitReady blocks until Run has the schema and any routes ready, or returns why it couldn't.
+// Writes and subscriptions wait for that by themselves; reads and SQL don't.
+func (h *Host) WaitReady(ctx context.Context) error {
+	select {
+	case <-h.started:
+		return h.startErr
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (h *Host) prepare(ctx context.Context) error {
+	err := h.prepareSchema(ctx)
+	if err == nil {
+		err = h.prepareEndRules(ctx)
+	}
+	if err == nil && h.enqueuer != nil {
+		err = h.enqueuer.Prepare(ctx)
+	}
+	return err
+}
+
+func (h *Host) prepareEndRules(ctx context.Context) error {
+	if h.config.OnEnd != nil {
+		return h.store.SetEndRules(ctx, h.config.OnEnd)
+	}
+	rules, err := h.store.EndRules(ctx)
+	if len(rules) > 0 {
+		h.config.Logger.Info("on_end rules that were stored earlier still hold; on_end = [] removes them", "rules", rules)
+	}
+	return err
+}
+
+func (h *Host) prepareSchema(ctx context.Context) error {
+	if h.config.SkipMigrations {
+		status, err := migrations.Inspect(ctx, h.pool, h.config.Schema)
+		if err != nil {
+			return err
+		}
+		return status.Check()
+	}
+	applied, err := migrations.Up(ctx, h.pool, h.config.Schema)
+	if applied > 0 {
+		h.config.Logger.Info("migrated the schema", "migrations", applied)
+	}
+	return err
+}
+
+// start runs a part until stop is called, whatever becomes of ctx.
+func start(ctx context.Context, run func(context.Context) error) (stop func() error) {
+	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	result := make(chan error, 1)
+	go func() { result <- run(ctx) }()
+	return func() error {
+		cancel()
+		return <-result
+	}
+}
