@@ -2,6 +2,7 @@ package enqueuer_test
 
 import (
 	"errors"
+	"flag"
 	"net/url"
 	"runtime"
 	"slices"
@@ -116,14 +117,16 @@ func TestAFormerLeaderIsFenced(t *testing.T) {
 	f.waitFor(jobsAndKeys, "project 1 project:a")
 }
 
+var hugeRows = flag.Int64("rows", 200_000, "the rows of the huge transaction; a million takes half a minute")
+
 // The reader is stopped for good partway, so the next leader has to resume inside the transaction.
 func TestAHugeTransactionPassesOnceInBoundedMemory(t *testing.T) {
 	f := setUpAt(t, pgtest.Private(t).URL()) // not in parallel, since it reads the heap's size
-	const rows = 1_000_000
+	rows := *hugeRows
 	var seen atomic.Int64
 	var peak atomic.Uint64
 	route := enqueuer.Route{Table: "events", Job: "k", Choose: func(*enqueuer.Row) (enqueuer.Choice, error) {
-		if seen.Add(1)%100_000 == 0 {
+		if seen.Add(1)%50_000 == 0 {
 			var memory runtime.MemStats
 			runtime.GC()
 			runtime.ReadMemStats(&memory)
