@@ -114,7 +114,7 @@ func broadcast(ctx context.Context, audience *load.Audience, host *load.Host, op
 	took, lost, err := audience.Reconnect(ctx, missedChunks, func() { before, beforeErr = host.Metric(ctx, reads) })
 	after, afterErr := host.Metric(ctx, reads)
 
-	peak.Lost = lost // which counts from the start
+	peak.Lost = max(peak.Lost, lost) // reconnecting would make good what a reader had missed
 	row := report.add(name, peak)
 	row.ChunksPerSecond, row.BytesPerSocket, row.CatchUpMs, row.CatchUpQueries = rate, perSocket, took.Milliseconds(), int64(after-before)
 	report.Notes = append(report.Notes, fmt.Sprintf("%s held %.0f chunks a second, with %.1f KiB of server memory for each idle socket. All reconnected and caught up in %d ms, with %d queries.",

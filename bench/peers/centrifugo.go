@@ -28,7 +28,6 @@ func centrifugoConfig() object {
 		"log":         object{"level": "error"},
 		"client":      object{"insecure": true, "queue_max_size": 64 << 20, "ping_interval": "2m", "pong_timeout": "1m", "stale_close_delay": "1m"},
 		"websocket":   object{"use_write_buffer_pool": true, "read_buffer_size": 512, "write_timeout": "1m"},
-		"channel":     object{"without_namespace": object{"history_size": 100, "history_ttl": "10m"}},
 	}
 }
 
@@ -40,9 +39,9 @@ type centrifugoServer struct {
 
 func (c centrifugoServer) String() string {
 	if c.shards == 0 {
-		return fmt.Sprint("memory engine, GOGC=", c.gcPercent)
+		return fmt.Sprint("memory engine, no history, GOGC=", c.gcPercent)
 	}
-	return fmt.Sprintf("PostgreSQL broker, num_shards %d, pool_size %d, use_notify, binary_data, GOGC=%d", c.shards, centrifugoPoolSize, c.gcPercent)
+	return fmt.Sprintf("PostgreSQL broker, num_shards %d, pool_size %d, use_notify, binary_data, history_size 100, GOGC=%d", c.shards, centrifugoPoolSize, c.gcPercent)
 }
 
 func (c centrifugoServer) start(ctx context.Context, s *scratch, hosts int) (load.System, int, error) {
@@ -66,6 +65,7 @@ func (c centrifugoServer) startNode(ctx context.Context, s *scratch) (url string
 	config := centrifugoConfig()
 	config["http_server"] = object{"address": "127.0.0.1", "port": port}
 	if c.shards > 0 {
+		config["channel"] = object{"without_namespace": object{"history_size": 100, "history_ttl": "10m"}}
 		config["broker"] = object{"enabled": true, "type": "postgres", "postgres": object{
 			"dsn": s.url, "num_shards": c.shards, "pool_size": centrifugoPoolSize, "use_notify": true, "binary_data": true,
 		}}

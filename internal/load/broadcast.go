@@ -125,7 +125,7 @@ func (a *Audience) Measure(ctx context.Context, rate float64, duration time.Dura
 		return Result{}, err
 	}
 	result := Result{Acked: int64(count * len(a.members)), Lost: a.settle(ctx)}
-	result.PerSecond = float64(result.Acked) / max(time.Since(start), duration).Seconds()
+	result.PerSecond = float64(result.Acked) / max(time.Since(start), seconds(float64(count)/rate)).Seconds()
 	result.P50Ms, result.P99Ms = clock.Percentiles()
 	return result, ctx.Err()
 }

@@ -59,7 +59,9 @@ func (c *Checker) Receive(clock *Clock, messages ...[]byte) {
 			var due [8]byte
 			if seq++; len(data) < ChunkSize || [markSize]byte(data) != mark(c.Stream, seq) {
 				c.wrong.Add(1)
-			} else if _, err := hex.Decode(due[2:], data[markSize:]); err == nil && shard != nil {
+			} else if _, err := hex.Decode(due[2:], data[markSize:]); err != nil {
+				c.wrong.Add(1)
+			} else if shard != nil {
 				shard.record(now - int64(binary.BigEndian.Uint64(due[:])))
 			}
 		}
