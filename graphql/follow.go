@@ -11,10 +11,15 @@ import (
 	"unique"
 
 	"github.com/pgfan/pgfan/errcode"
+	"github.com/pgfan/pgfan/fanout"
 	"github.com/pgfan/pgfan/internal/gate"
 	"github.com/pgfan/pgfan/internal/wake"
 	"github.com/pgfan/pgfan/jobs"
 )
+
+// A renderer has two goroutines. So that a crowd has few, one starts with its first
+// event, and stops once this many in a row were rendered by other subscribers.
+const borrowedToRest = 16
 
 // chunkSubscription turns a stream's batches into events, whose bytes are shared.
 type chunkSubscription struct {
@@ -22,6 +27,7 @@ type chunkSubscription struct {
 	news     wake.Signal
 	renderer *renderer
 	format   unique.Handle[format]
+	borrowed int
 }
 
 // format is all that decides how a batch is rendered. Subscribers who have the
@@ -43,8 +49,8 @@ func formatOf(op *operation) unique.Handle[format] {
 
 func (e *executor) followChunks(op *operation, r *renderer) (_ subscription, err error) {
 	s := &chunkSubscription{news: wake.NewSignal(), renderer: r, format: formatOf(op)}
+	r.stop()
 	if s.batches, err = e.pass.Watch(r.cursor, s.news.Raise); err != nil {
-		r.stop()
 		return nil, err
 	}
 	s.news.Raise()
@@ -61,7 +67,15 @@ func (s *chunkSubscription) take(ctx context.Context) (event []byte, final bool,
 	if batch == nil {
 		return nil, false, err
 	}
-	return batch.Encoded(s.format, s.renderer.renderBatch), batch.Final(), nil
+	s.borrowed++
+	event = batch.Encoded(s.format, func(batch *fanout.Batch) []byte {
+		s.borrowed = 0
+		return s.renderer.renderBatch(batch)
+	})
+	if s.borrowed == borrowedToRest {
+		s.renderer.stop()
+	}
+	return event, batch.Final(), nil
 }
 
 func (s *chunkSubscription) close() {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/coder/websocket"
@@ -109,27 +108,29 @@ func (m *message) decodeRequest() error {
 	return nil
 }
 
-var (
-	ackMessage  = []byte(`{"type":"connection_ack"}`)
-	pongMessage = []byte(`{"type":"pong"}`)
-)
-
-func nextMessage(id string, payload []byte) []byte { return encodeMessage(id, "next", payload) }
-func completeMessage(id string) []byte             { return encodeMessage(id, "complete", nil) }
+// outgoing is a message to the client. Its payload may be shared with other sockets.
+type outgoing struct {
+	id, kind string
+	payload  []byte
+}
 
 // lastMessages end an operation with a result.
-func lastMessages(id string, outcome result) [][]byte {
+func lastMessages(id string, outcome result) []outgoing {
 	if outcome.data == nil {
-		return [][]byte{encodeMessage(id, "error", outcome.errors)}
+		return []outgoing{{id, "error", outcome.errors}}
 	}
-	return [][]byte{nextMessage(id, outcome.encode()), completeMessage(id)}
+	return []outgoing{{id, "next", outcome.encode()}, {id, "complete", nil}}
 }
 
-func encodeMessage(id, kind string, payload []byte) []byte {
-	m := slices.Grow([]byte(`{"id":`), len(id)+len(payload)+40)
-	m = append(append(append(chunk.AppendString(m, id), `,"type":"`...), kind...), '"')
-	if payload != nil {
-		m = append(append(m, `,"payload":`...), payload...)
+// appendHead appends all that comes before the payload. Only messageEnd follows that.
+func (m outgoing) appendHead(dst []byte) []byte {
+	if dst = append(dst, '{'); m.id != "" {
+		dst = append(chunk.AppendString(append(dst, `"id":`...), m.id), ',')
 	}
-	return append(m, '}')
+	if dst = append(append(append(dst, `"type":"`...), m.kind...), '"'); m.payload != nil {
+		dst = append(dst, `,"payload":`...)
+	}
+	return dst
 }
+
+var messageEnd = []byte("}")

@@ -19,6 +19,7 @@ type session struct {
 	executor
 	socket *sockets.Conn
 	turn   chan struct{} // holds a value while somebody is sending
+	head   []byte        // the sender's scratch space
 	credit *semaphore.Weighted
 	tasks  taskList
 
@@ -96,12 +97,12 @@ func (s *session) handle(ctx context.Context, m *message) error {
 		if err := cmp.Or(s.authenticate(ctx, m), s.pass.Err()); err != nil {
 			return errRefused(err)
 		}
-		s.send(ctx, func() [][]byte { return [][]byte{ackMessage} })
+		s.send(ctx, func() []outgoing { return []outgoing{{kind: "connection_ack"}} })
 	case "ping":
 		if err := s.authenticate(ctx, m); err != nil {
 			return errRefused(err)
 		}
-		s.send(ctx, func() [][]byte { return [][]byte{pongMessage} })
+		s.send(ctx, func() []outgoing { return []outgoing{{kind: "pong"}} })
 	case "pong":
 	case "subscribe":
 		if !s.initialised {
@@ -129,7 +130,7 @@ func (s *session) authenticate(ctx context.Context, m *message) error {
 
 // send waits for its turn, unless ctx ends, and only then composes its messages.
 // So a stalled socket holds one event, however many subscriptions it has.
-func (s *session) send(ctx context.Context, compose func() [][]byte) {
+func (s *session) send(ctx context.Context, compose func() []outgoing) {
 	select {
 	case s.turn <- struct{}{}:
 		defer func() { <-s.turn }()
@@ -138,7 +139,8 @@ func (s *session) send(ctx context.Context, compose func() [][]byte) {
 	}
 	var err error
 	for _, m := range compose() {
-		err = errors.Join(err, s.socket.Send(m))
+		s.head = m.appendHead(s.head[:0])
+		err = errors.Join(err, s.socket.Send(s.head, m.payload, messageEnd))
 	}
 	if err != nil || s.socket.Flush() != nil {
 		s.socket.Abort() // which ends the read loop

@@ -25,7 +25,7 @@ func (s *session) start(ctx context.Context, m *message) error {
 		err = s.startSubscription(ctx, m.ID, op)
 	}
 	if err != nil {
-		s.send(ctx, func() [][]byte { return lastMessages(m.ID, failure(err)) })
+		s.send(ctx, func() []outgoing { return lastMessages(m.ID, failure(err)) })
 	}
 	return nil
 }
@@ -57,7 +57,7 @@ func (s *session) startRequest(ctx context.Context, id string, op *operation, cr
 		defer hold.Release()
 		defer s.credit.Release(credit)
 		s.execute(ctx, op, w, func(outcome result) {
-			s.send(t.ctx, func() [][]byte { return t.end(lastMessages(id, outcome)...) })
+			s.send(t.ctx, func() []outgoing { return t.end(lastMessages(id, outcome)...) })
 		})
 	}()
 	return nil
@@ -81,14 +81,14 @@ func (s *session) startSubscription(ctx context.Context, id string, op *operatio
 		defer t.done()
 		defer sub.close()
 		for sub.wait(t.ctx) {
-			s.send(t.ctx, func() [][]byte { return nextMessages(t, sub) })
+			s.send(t.ctx, func() []outgoing { return nextMessages(t, sub) })
 		}
 	}()
 	return nil
 }
 
 // nextMessages returns what a subscription is owed now.
-func nextMessages(t *task, sub subscription) [][]byte {
+func nextMessages(t *task, sub subscription) []outgoing {
 	event, final, err := sub.take(t.ctx)
 	switch {
 	case t.ctx.Err() != nil:
@@ -96,9 +96,9 @@ func nextMessages(t *task, sub subscription) [][]byte {
 	case err != nil:
 		return t.end(lastMessages(t.id, failure(err))...)
 	case final:
-		return t.end(nextMessage(t.id, event), completeMessage(t.id))
+		return t.end(outgoing{t.id, "next", event}, outgoing{t.id, "complete", nil})
 	case event != nil:
-		return [][]byte{nextMessage(t.id, event)}
+		return []outgoing{{t.id, "next", event}}
 	}
 	return nil
 }

@@ -20,8 +20,8 @@ type subscription interface {
 
 // subscribe returns at once. If the cursor is refused or the job is missing, take says so.
 func (e *executor) subscribe(op *operation) (subscription, error) {
-	r, err := startRenderer(e.schema, op)
-	switch {
+	r := &renderer{schema: e.schema, op: op}
+	switch err := r.start(); {
 	case err != nil:
 		return nil, err
 	case r.jobs != nil:
@@ -33,32 +33,41 @@ func (e *executor) subscribe(op *operation) (subscription, error) {
 // renderer uses graphql-go's subscription as a function: a value goes in, and its
 // response comes straight out. So the library never holds an event for a slow client.
 type renderer struct {
+	schema *gql.Schema
+	op     *operation
+
 	// The resolver sets one of these pairs.
 	cursor  streams.Cursor
 	batches chan *chunkBatch
 	jobID   int64
 	jobs    chan *job
 
-	out <-chan any
+	out <-chan any // nil while stopped
 }
 
 type rendererKey struct{}
 
-func startRenderer(schema *gql.Schema, op *operation) (r *renderer, err error) {
-	r = &renderer{}
+// start does nothing to a renderer that is running.
+func (r *renderer) start() (err error) {
+	if r.out != nil {
+		return nil
+	}
 	// The context never ends: a response that it cut short would reach every
 	// subscriber who shares the event.
 	ctx := context.WithValue(context.Background(), rendererKey{}, r)
-	if r.out, err = schema.Subscribe(ctx, op.document, "", op.variables); err != nil {
-		return nil, err
+	if r.out, err = r.schema.Subscribe(ctx, r.op.document, "", r.op.variables); err != nil {
+		return err
 	}
 	if r.batches == nil && r.jobs == nil {
-		return nil, queryErrors((<-r.out).(*gql.Response).Errors)
+		return queryErrors((<-r.out).(*gql.Response).Errors)
 	}
-	return r, nil
+	return nil
 }
 
 func (r *renderer) renderBatch(batch *fanout.Batch) []byte {
+	if err := r.start(); err != nil {
+		return failure(err).encode()
+	}
 	r.batches <- &chunkBatch{&batch.Page}
 	return r.response()
 }
@@ -70,14 +79,18 @@ func (r *renderer) renderJob(j *job) []byte {
 
 func (r *renderer) response() []byte { return resultOf((<-r.out).(*gql.Response)).encode() }
 
-// stop waits for the library's goroutines.
+// stop waits for the library's goroutines, if it has any.
 func (r *renderer) stop() {
-	if r.jobs != nil {
+	switch {
+	case r.jobs != nil:
 		close(r.jobs)
-	} else {
+	case r.batches != nil:
 		close(r.batches)
+	default:
+		return
 	}
 	<-r.out
+	r.jobs, r.batches, r.out = nil, nil, nil
 }
 
 // subscriptionRoot's resolvers only tell the renderer what was asked for.

@@ -85,7 +85,7 @@ func (l *taskList) remove(t *task) {
 
 // end frees the task's id before the client can learn that it is free. It returns
 // the last messages, or none if the id may already stand for another operation.
-func (t *task) end(last ...[]byte) [][]byte {
+func (t *task) end(last ...outgoing) []outgoing {
 	t.list.mu.Lock()
 	defer t.list.mu.Unlock()
 	if t.list.byID[t.id] != t {

@@ -34,6 +34,7 @@ type link struct {
 	unsent  *[]byte // nil when empty, so an idle socket holds no buffer
 	corked  bool    // the socket's owner is writing, and will flush
 	control int     // unsent bytes that were written while not corked
+	closing bool    // a server has written its close frame
 	err     error
 }
 
@@ -48,16 +49,9 @@ func (l *link) Read(p []byte) (int, error) {
 func (l *link) Write(p []byte) (int, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.control > maxUnsentControl {
-		return 0, errPongsUnread
+	if err := l.buffer(p); err != nil {
+		return 0, err
 	}
-	if l.err != nil {
-		return 0, l.err
-	}
-	if l.unsent == nil {
-		l.unsent, _ = buffers.Get().(*[]byte)
-	}
-	*l.unsent = append(*l.unsent, p...)
 	if !l.corked {
 		if l.control == 0 {
 			go l.flush(false) // its error is kept for the next Write
@@ -65,6 +59,23 @@ func (l *link) Write(p []byte) (int, error) {
 		l.control += len(p)
 	}
 	return len(p), nil
+}
+
+// buffer needs the lock.
+func (l *link) buffer(parts ...[]byte) error {
+	if l.control > maxUnsentControl {
+		return errPongsUnread
+	}
+	if l.err != nil {
+		return l.err
+	}
+	if l.unsent == nil {
+		l.unsent, _ = buffers.Get().(*[]byte)
+	}
+	for _, part := range parts {
+		*l.unsent = append(*l.unsent, part...)
+	}
+	return nil
 }
 
 // cork sets whether the owner will flush, and returns how many bytes are unsent.

@@ -41,8 +41,7 @@ func (w linkingWriter) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 	if buffered.Reader.Buffered() == 0 {
 		buffered.Reader = bufio.NewReaderSize(w.link, readSize)
 	}
-	// The link is the write buffer, so this one only has to hold a frame's header.
-	return linkedConn{conn, w.link}, bufio.NewReadWriter(buffered.Reader, bufio.NewWriterSize(w.link, 64)), nil
+	return linkedConn{conn, w.link}, bufio.NewReadWriter(buffered.Reader, bufio.NewWriterSize(controlWriter{w.link}, maxControlFrame)), nil
 }
 
 type linkedConn struct {

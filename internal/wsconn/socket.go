@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"slices"
 	"sync"
 	"time"
 
@@ -43,9 +44,7 @@ type Socket struct {
 	ws      *websocket.Conn
 	link    *link
 	options Options
-	// patient counts accepted data as a sign of life. A server must: a slow
-	// reader's pong is stuck behind all that it has yet to read.
-	patient bool
+	server  bool
 	hold    inflight.Hold // for the last message; only the reading goroutine uses it
 
 	mu        sync.Mutex
@@ -53,9 +52,9 @@ type Socket struct {
 	aliveAt   time.Time
 }
 
-func newSocket(ws *websocket.Conn, l *link, options Options, patient bool) *Socket {
+func newSocket(ws *websocket.Conn, l *link, options Options, server bool) *Socket {
 	ws.SetReadLimit(skipFactor * options.MaxMessageBytes)
-	s := &Socket{ws: ws, link: l, options: options, patient: patient, aliveAt: time.Now()}
+	s := &Socket{ws: ws, link: l, options: options, server: server, aliveAt: time.Now()}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.keepalive = time.AfterFunc(options.PingInterval, s.checkAlive)
@@ -64,7 +63,8 @@ func newSocket(ws *websocket.Conn, l *link, options Options, patient bool) *Sock
 
 func (s *Socket) checkAlive() {
 	s.mu.Lock()
-	if heard, sent := s.link.heard.Swap(false), s.link.sent.Swap(false); heard || sent && s.patient {
+	// A server counts accepted data too: a slow reader's pong is stuck behind all that it has yet to read.
+	if heard, sent := s.link.heard.Swap(false), s.link.sent.Swap(false); heard || sent && s.server {
 		s.aliveAt = time.Now()
 	}
 	open, silent := s.keepalive != nil, time.Since(s.aliveAt) > s.options.SilenceTimeout
@@ -118,17 +118,22 @@ func (s *Socket) KeepMessage() (hold inflight.Hold) {
 	return hold
 }
 
-// Send buffers a text message, and blocks only once a write's worth has built
-// up. Flush must follow.
-func (s *Socket) Send(message []byte) error {
-	unsent := s.link.cork(true)
-	if err := s.ws.Write(context.Background(), websocket.MessageText, message); err != nil {
-		return err
-	}
-	if unsent+len(message) >= writeSize {
+// Send buffers one text message, made of the parts, and blocks only once a write's
+// worth has built up. Flush must follow.
+func (s *Socket) Send(parts ...[]byte) error {
+	unsent, err := s.write(parts)
+	if err == nil && unsent >= writeSize {
 		return s.Flush()
 	}
-	return nil
+	return err
+}
+
+func (s *Socket) write(parts [][]byte) (unsent int, err error) {
+	if s.server {
+		return s.link.writeText(parts)
+	}
+	message := slices.Concat(parts...)
+	return s.link.cork(true) + len(message), s.ws.Write(context.Background(), websocket.MessageText, message)
 }
 
 // Flush blocks until the peer has accepted all that was sent.

@@ -1,0 +1,57 @@
+package wsconn
+
+import (
+	"encoding/binary"
+	"math"
+	"net"
+)
+
+// A server frames its own text messages, which is only a header: they are neither masked
+// nor split. The library's locks and state for each socket were a tenth of a broadcast's cost.
+// It still reads, and writes control frames, each whole in one Write. See RFC 6455, section 5.2.
+const (
+	finalText       = 0x81
+	finalClose      = 0x88
+	maxHeader       = 10
+	maxControlFrame = 2 + 125
+)
+
+func appendTextHeader(dst []byte, size int) []byte {
+	switch {
+	case size <= 125:
+		return append(dst, finalText, byte(size))
+	case size <= math.MaxUint16:
+		return binary.BigEndian.AppendUint16(append(dst, finalText, 126), uint16(size))
+	}
+	return binary.BigEndian.AppendUint64(append(dst, finalText, 127), uint64(size))
+}
+
+// writeText corks the link, buffers the parts as one message, and returns how many bytes are unsent.
+func (l *link) writeText(parts [][]byte) (unsent int, err error) {
+	size := 0
+	for _, part := range parts {
+		size += len(part)
+	}
+	var header [maxHeader]byte
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.closing {
+		return 0, net.ErrClosed
+	}
+	if err := l.buffer(appendTextHeader(header[:0], size)); err != nil {
+		return 0, err
+	}
+	l.corked = true
+	err = l.buffer(parts...)
+	return len(*l.unsent), err
+}
+
+// controlWriter takes a server's control frames from the library. No message may follow a close frame.
+type controlWriter struct{ *link }
+
+func (w controlWriter) Write(frame []byte) (int, error) {
+	w.mu.Lock()
+	w.closing = w.closing || frame[0] == finalClose
+	w.mu.Unlock()
+	return w.link.Write(frame)
+}
