@@ -3,6 +3,7 @@ package load
 import (
 	"context"
 	"math"
+	"runtime"
 	"sync/atomic"
 	"time"
 
@@ -119,8 +120,10 @@ func (a *Audience) settle(ctx context.Context) (lost int64) {
 
 // Measure writes at one rate. The result counts deliveries, over the time until the last.
 func (a *Audience) Measure(ctx context.Context, rate float64, duration time.Duration) (Result, error) {
-	clock, start, count := NewClock(), time.Now(), max(int(rate*duration.Seconds()), 1)
+	clock := NewClock()
 	a.clock.Store(clock)
+	runtime.GC() // or the readers' own collection might fall in the step, and count against the server
+	start, count := time.Now(), max(int(rate*duration.Seconds()), 1)
 	if err := a.send(ctx, rate, count); err != nil {
 		return Result{}, err
 	}
@@ -136,6 +139,10 @@ func (a *Audience) Peak(ctx context.Context, step time.Duration) (rate float64, 
 	failed := math.Inf(1)
 	for try := float64(SlowRate); try <= maxRate && failed > 1.1*rate; {
 		result, err := a.Measure(ctx, try, step)
+		if err == nil && result.Lost == 0 && result.P99Ms >= maxP99Ms && math.IsInf(failed, 1) {
+			// The first failure caps the search, so one stall of the machine must not be it.
+			result, err = a.Measure(ctx, try, step)
+		}
 		switch {
 		case err != nil || result.Lost > 0 || result.P99Ms >= maxP99Ms && rate == 0:
 			return 0, result, err

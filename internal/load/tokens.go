@@ -13,7 +13,12 @@ import (
 	"github.com/pgfan/pgfan/internal/wake"
 )
 
-const loneRate = 50
+const (
+	loneRate = 50
+	// Go's timers fire up to this late, and less so in a process that has many, as one that embeds a
+	// peer does. That would be a fifth of a lone chunk's latency, and differ between the systems.
+	timerError = 1200 * time.Microsecond
+)
 
 // Tokens is streams that each have one writer, who waits for its ack, and one reader.
 type Tokens struct {
@@ -34,6 +39,8 @@ type tokenStream struct {
 	acked  int64
 	// It writes once each period, from first. A period of 0 is without pause.
 	first, period time.Duration
+	// early is how long before each write it leaves Go's timers for the system's.
+	early time.Duration
 }
 
 func newName() string { return "bench" + strings.ToLower(rand.Text()[:10]) }
@@ -48,7 +55,7 @@ func (t Tokens) Run(ctx context.Context, system System) (Result, error) {
 	}
 	measured := all
 	if t.Lone {
-		measured = []*tokenStream{{period: time.Second / loneRate}}
+		measured = []*tokenStream{{period: time.Second / loneRate, early: timerError}}
 		all = append(all, measured...)
 	}
 	defer func() {
@@ -119,7 +126,8 @@ func (s *tokenStream) close() {
 // write falls behind rather than skip a chunk, and latency counts from when each was due.
 func (s *tokenStream) write(ctx context.Context, start time.Time, duration time.Duration) error {
 	var chunk Chunk
-	for due := start.Add(s.first); due.Sub(start) < duration && wake.Sleep(ctx, time.Until(due)); {
+	for due := start.Add(s.first); due.Sub(start) < duration && wake.Sleep(ctx, time.Until(due)-s.early); {
+		sleepExactly(due)
 		if err := s.append(&chunk, due); err != nil {
 			return err
 		}
