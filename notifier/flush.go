@@ -17,8 +17,7 @@ const (
 
 // A lost hint costs only a delay, so the flush doesn't wait for the disk while
 // it holds the commit lock.
-const flushSQL = `select set_config('synchronous_commit', 'off', true), count(pg_notify($1::text, payload))
-from unnest($2::text[]) payload`
+const flushSQL = `select set_config('synchronous_commit', 'off', true), pg_notify($1::text, unnest($2::text[]))`
 
 // Notify queues hints for the other hosts, merging those of one topic. Call it
 // after the commit that they describe. It never blocks.

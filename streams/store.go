@@ -61,6 +61,7 @@ type Store struct {
 
 	// Each takes a share of the pool, so that neither can starve the lanes.
 	waiters, readers *semaphore.Weighted
+	stats            statQueue
 
 	collidedAt atomic.Pointer[time.Time] // when a cached head last proved wrong
 
@@ -102,6 +103,7 @@ func New(pool *pgxpool.Pool, config Config) (*Store, error) {
 		started:    make(chan struct{}),
 	}
 	s.metrics = newMetrics(config.Metrics, &s.queued)
+	s.stats.loop.Work = s.answerStats
 	s.watcher = txwatch.New(pool, s.publish)
 	s.observers.Store(new([]func([]feed.Commit)))
 	for range config.Lanes {

@@ -1,0 +1,105 @@
+package streams
+
+import (
+	"cmp"
+	"context"
+	"sync"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/pgfan/pgfan/errcode"
+	"github.com/pgfan/pgfan/internal/database"
+	"github.com/pgfan/pgfan/internal/wake"
+)
+
+// Stat describes a stream, or fails with NotFound, or with Gone if only its forks
+// are left. Unlike a read, it doesn't renew a TTL.
+func (s *Store) Stat(ctx context.Context, stream string) (Info, error) {
+	if err := ValidateName(stream); err != nil {
+		return Info{}, err
+	}
+	batch, i := s.stats.join(stream)
+	select {
+	case <-batch.done:
+	case <-ctx.Done():
+		return Info{}, database.Unavailable(ctx.Err(), errcode.RetrySafe)
+	}
+	if batch.err != nil {
+		return Info{}, batch.err
+	}
+	info := batch.infos[i]
+	if info.ID == 0 {
+		return Info{}, cmp.Or(Cursor{Stream: stream}.Check(info), errNotFound(stream))
+	}
+	return info, nil
+}
+
+// statQueue gives the Stats that arrive during one query the next, so a crowd that connects
+// at once makes few. None shares a query that began before it, so each sees all that was acked.
+type statQueue struct {
+	loop wake.OnDemand
+	mu   sync.Mutex
+	next *statBatch
+}
+
+type statBatch struct {
+	names []string
+	done  chan struct{} // closed once the rest is set
+	infos []Info
+	err   error
+}
+
+func (q *statQueue) join(stream string) (batch *statBatch, index int) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.next == nil {
+		q.next = &statBatch{done: make(chan struct{})}
+		q.loop.Raise()
+	}
+	q.next.names = append(q.next.names, stream)
+	return q.next, len(q.next.names) - 1
+}
+
+// answerStats runs the query of the waiting batch, for none of its callers' contexts.
+func (s *Store) answerStats() bool {
+	s.stats.mu.Lock()
+	batch := s.stats.next
+	s.stats.next = nil
+	s.stats.mu.Unlock()
+	batch.err = s.reading(context.Background(), func(ctx context.Context) (err error) {
+		batch.infos, err = s.inspect(ctx, batch.names)
+		return err
+	})
+	close(batch.done)
+	return true
+}
+
+// StatAll describes many streams in one query. A missing or deleted one has ID 0.
+func (s *Store) StatAll(ctx context.Context, streams []string) ([]Info, error) {
+	for _, name := range streams {
+		if err := ValidateName(name); err != nil {
+			return nil, err
+		}
+	}
+	// The hub depends on this, so it doesn't queue behind pages.
+	ctx, cancel := context.WithTimeout(ctx, database.Timeout)
+	defer cancel()
+	infos, err := s.inspect(ctx, streams)
+	if err != nil {
+		return nil, database.Unavailable(err, errcode.RetrySafe)
+	}
+	return infos, nil
+}
+
+func (s *Store) inspect(ctx context.Context, names []string) ([]Info, error) {
+	infos := make([]Info, len(names))
+	s.metrics.reads.Inc()
+	var info Info
+	var n int64
+	rows, _ := s.pool.Query(ctx, s.sql.inspect, names)
+	_, err := pgx.ForEachRow(rows, info.scanTargets(&n), func() error {
+		infos[n-1] = info
+		return nil
+	})
+	return infos, err
+}
