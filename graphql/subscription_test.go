@@ -186,3 +186,27 @@ func TestResumingInsideACharacter(t *testing.T) {
 	s.start("1", `subscription { chunks(stream: "s", streamId: 1, after: 1) { chunks text } }`, "")
 	s.wantData("1", `{"chunks":{"chunks":["😀b"],"text":"😀b"}}`)
 }
+
+func TestASubscriberRendersForItselfOnceTheOthersHaveLeft(t *testing.T) {
+	f := setUp(t)
+	crowd := make([]*socket, 40)
+	for i := range crowd {
+		crowd[i] = f.connect()
+		crowd[i].start("1", followAll, "")
+	}
+	// Between departures there are enough events for the renderers of those who only borrow to stop.
+	for seq := 1; len(crowd) > 0; seq++ {
+		f.awaitSubscribers(float64(len(crowd)))
+		f.append("s", strconv.Itoa(seq))
+		for _, s := range crowd {
+			s.wantData("1", fmt.Sprintf(`{"chunks":{"seq":%d,"chunks":["%[1]d"]}}`, seq))
+		}
+		if seq%20 == 0 {
+			for _, s := range crowd[len(crowd)/2:] {
+				s.send(`{"type":"complete","id":"1"}`)
+			}
+			crowd = crowd[:len(crowd)/2]
+		}
+	}
+	f.awaitSubscribers(0)
+}

@@ -9,6 +9,8 @@ import (
 	"os"
 	"slices"
 	"strings"
+
+	"github.com/pgfan/pgfan/internal/load"
 )
 
 const (
@@ -47,15 +49,33 @@ func printChart(args []string) error {
 	return err
 }
 
+type bar struct {
+	name, about   string
+	ratio, target float64
+}
+
+// bars has every ratio that has a target.
+func (r report) bars() (all []bar) {
+	for _, c := range comparisons {
+		all = append(all, bar{c.name, c.about, r.Ratios[c.name], c.target})
+		for _, slow := range r.SlowBroadcast {
+			if slow.Name == c.name && slow.Target > 0 {
+				all = append(all, bar{fmt.Sprint(c.name, ", ", load.SlowRate, " chunks/s"), "p50, vs Centrifugo", slow.Ratio, slow.Target})
+			}
+		}
+	}
+	return slices.DeleteFunc(all, func(b bar) bool { return b.ratio <= 0 })
+}
+
 // chart draws each ratio as a bar from the 1x line, on a log scale.
 func (r report) chart() (string, error) {
-	rows := slices.DeleteFunc(slices.Clone(comparisons), func(c comparison) bool { return r.Ratios[c.name] <= 0 })
+	rows := r.bars()
 	if len(rows) == 0 {
 		return "", errors.New("the results hold no ratios")
 	}
 	low, high := 0.5, 2.0
 	for _, c := range rows {
-		low, high = min(low, r.Ratios[c.name]/1.1, c.target/1.1), max(high, r.Ratios[c.name]*1.1, c.target*1.1)
+		low, high = min(low, c.ratio/1.1, c.target/1.1), max(high, c.ratio*1.1, c.target*1.1)
 	}
 	x := func(ratio float64) float64 {
 		return plotLeft + (plotRight-plotLeft)*math.Log(ratio/low)/math.Log(high/low)
@@ -80,7 +100,7 @@ func (r report) chart() (string, error) {
 		}
 	}
 	for i, c := range rows {
-		ratio, y, class := r.Ratios[c.name], plotTop+rowHeight*i+rowHeight/2, "met"
+		ratio, y, class := c.ratio, plotTop+rowHeight*i+rowHeight/2, "met"
 		if ratio < c.target {
 			class = "missed"
 		}

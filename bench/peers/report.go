@@ -34,6 +34,16 @@ type outcome struct {
 	Target float64 `json:"target,omitzero"`
 }
 
+func (o outcome) verdict() string {
+	switch {
+	case o.Target == 0:
+		return ""
+	case o.Ratio < o.Target:
+		return fmt.Sprintf("%gx MISSED", o.Target)
+	}
+	return fmt.Sprintf("%gx met", o.Target)
+}
+
 func newReport(wanted []comparison, rounds []round, described settings) report {
 	r := report{Ratios: map[string]float64{}, Medians: medians(rounds), Rounds: rounds, Settings: described}
 	for _, c := range wanted {
@@ -44,7 +54,11 @@ func newReport(wanted []comparison, rounds []round, described settings) report {
 			r.Notes = append(r.Notes, c.name+" has no ratio: the load was too small to measure it.")
 		}
 		if strings.HasPrefix(c.name, "broadcast-") {
-			r.SlowBroadcast = append(r.SlowBroadcast, c.judge(r.Medians, slowP50Ms), c.judge(r.Medians, slowP99Ms))
+			median := c.judge(r.Medians, slowP50Ms)
+			if c.name == "broadcast-ws" {
+				median.Target = 1
+			}
+			r.SlowBroadcast = append(r.SlowBroadcast, median, c.judge(r.Medians, slowP99Ms))
 		}
 	}
 	for n, measured := range rounds {
@@ -78,19 +92,15 @@ func (r report) table() string {
 	var out strings.Builder
 	fmt.Fprintf(&out, "%s\n\n", r.Settings)
 	columns := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
-	row := func(name string, o outcome, target string) {
-		fmt.Fprintf(columns, "%s\t%s\t%s\t%.2fx\t%s\t%s\n", name, o.Figure.format(o.Pgfan), o.Figure.format(o.Peer), o.Ratio, target, o.BestPeer)
+	row := func(name string, o outcome) {
+		fmt.Fprintf(columns, "%s\t%s\t%s\t%.2fx\t%s\t%s\n", name, o.Figure.format(o.Pgfan), o.Figure.format(o.Peer), o.Ratio, o.verdict(), o.BestPeer)
 	}
 	fmt.Fprintln(columns, "\tpgfan\tpeer\tratio\ttarget\tbest peer")
 	for _, o := range r.Comparisons {
-		verdict := "met"
-		if o.Ratio < o.Target {
-			verdict = "MISSED"
-		}
-		row(o.Name, o, fmt.Sprintf("%gx %s", o.Target, verdict))
+		row(o.Name, o)
 		for _, slow := range r.SlowBroadcast {
 			if slow.Name == o.Name {
-				row(fmt.Sprintf("  %s at %d chunks/s", map[figure]string{slowP50Ms: "p50", slowP99Ms: "p99"}[slow.Figure], load.SlowRate), slow, "")
+				row(fmt.Sprintf("  %s at %d chunks/s", map[figure]string{slowP50Ms: "p50", slowP99Ms: "p99"}[slow.Figure], load.SlowRate), slow)
 			}
 		}
 	}

@@ -1,9 +1,14 @@
 package wsconn
 
 import (
+	"bytes"
 	"context"
+	"errors"
+	"net"
 	"net/http"
 	"net/http/httptest"
+	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -124,6 +129,40 @@ func TestMessagesShareAWrite(t *testing.T) {
 		}
 	}
 	if _, err := s.Read(); websocket.CloseStatus(err) != websocket.StatusNormalClosure {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestMessagesOfEveryLengthClassArriveBetweenControlFrames(t *testing.T) {
+	t.Parallel()
+	s, conn, _ := connect(t, Options{MaxMessageBytes: 100, PingInterval: 100 * time.Microsecond, SilenceTimeout: time.Minute}, nil)
+	sizes := slices.Repeat([]int{0, 1, 125, 126, 127, 65535, 65536, 200_000}, 20)
+	text := bytes.Repeat([]byte("0123456789"), 20_000)
+	reason := strings.Repeat("r", 123)
+	go func() {
+		for _, size := range sizes {
+			_ = s.Send(text[:size/3], nil, text[size/3:size]) // the reader will miss it
+		}
+		s.Close(websocket.StatusServiceRestart, reason)
+	}()
+	for _, size := range sizes {
+		if kind, message, err := conn.Read(t.Context()); err != nil || kind != websocket.MessageText || !bytes.Equal(message, text[:size]) {
+			t.Fatalf("got %d bytes for %d, %v", len(message), size, err)
+		}
+	}
+	_, _, err := conn.Read(t.Context())
+	if closed, _ := errors.AsType[websocket.CloseError](err); closed.Code != websocket.StatusServiceRestart || closed.Reason != reason {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestNoMessageFollowsTheCloseFrame(t *testing.T) {
+	t.Parallel()
+	s, conn, _ := connect(t, Options{MaxMessageBytes: 100, PingInterval: time.Hour, SilenceTimeout: time.Hour}, nil)
+	if err := conn.Close(websocket.StatusNormalClosure, ""); err != nil { // which waits for the server's
+		t.Fatal(err)
+	}
+	if err := s.Send([]byte("late")); !errors.Is(err, net.ErrClosed) {
 		t.Errorf("got %v", err)
 	}
 }
