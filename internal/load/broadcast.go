@@ -139,8 +139,8 @@ func (a *Audience) Peak(ctx context.Context, step time.Duration) (rate float64, 
 	failed := math.Inf(1)
 	for try := float64(SlowRate); try <= maxRate && failed > 1.1*rate; {
 		result, err := a.Measure(ctx, try, step)
-		if err == nil && result.Lost == 0 && result.P99Ms >= maxP99Ms && math.IsInf(failed, 1) {
-			// The first failure caps the search, so one stall of the machine must not be it.
+		if err == nil && result.Lost == 0 && result.P50Ms < maxP99Ms && result.P99Ms >= maxP99Ms && math.IsInf(failed, 1) {
+			// The first failure caps the search, and one that is only in the tail may be a stall of the machine.
 			result, err = a.Measure(ctx, try, step)
 		}
 		switch {
