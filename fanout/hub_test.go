@@ -269,7 +269,7 @@ func TestWaitsEnd(t *testing.T) {
 	wantCode(t, err, errcode.Unavailable)
 }
 
-func TestASubscriberKeepsAStreamWithATTLAliveUntilItLeaves(t *testing.T) {
+func TestASubscriberRenewsATTLButCannotReviveTheStream(t *testing.T) {
 	p := setUp(t, 20*time.Millisecond)
 	_, err := p.writer.Streams().Write(p.ctx, streams.Write{Stream: "s", Mode: streams.Create, TTL: time.Hour})
 	must(t, err)
@@ -279,7 +279,8 @@ func TestASubscriberKeepsAStreamWithATTLAliveUntilItLeaves(t *testing.T) {
 		return p.db.Int(`select count(*) from pgfan.streams where expires_at > now() + '1 hour'`) == 1
 	})
 
-	p.db.Exec(`update pgfan.streams set expires_at = now()`)
+	// Well in the past, or a poll that had already begun would be in time to renew it.
+	p.db.Exec(`update pgfan.streams set expires_at = now() - '5 min'::interval`)
 	_, err = s.Next(p.ctx)
 	wantCode(t, err, errcode.Gone)
 }

@@ -81,8 +81,11 @@ func TestALateCommitWaitsForItsKey(t *testing.T) {
 	g.next(after).end(nil)
 }
 
-// expireLeases is what the database would see of workers that had stalled.
-func (f *fixture) expireLeases() { f.db.Exec(`update pgfan.workers set expires_at = now()`) }
+// expireLeases is what the database would see of workers that had stalled. The lock keeps a heartbeat from undoing it.
+func (f *fixture) expireLeases() {
+	f.db.Exec(`select pg_advisory_xact_lock('pgfan.workers'::regclass::integer, id) from pgfan.workers;
+		update pgfan.workers set expires_at = now()`)
+}
 
 func TestAWorkerWhoseLeaseRanOutCannotComplete(t *testing.T) {
 	f, g := setUp(t), newGate(t)
