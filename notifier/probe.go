@@ -18,17 +18,13 @@ func (n *Notifier) probe(ctx context.Context, heard wake.Signal) {
 	deaf := false
 	for pause := time.Duration(0); wake.Sleep(ctx, pause); {
 		pause = n.config.PingInterval
-		sending, cancel := context.WithTimeout(context.WithoutCancel(ctx), flushTimeout)
-		_, err := n.pool.Exec(sending, flushSQL, n.channel+probeSuffix, []string{n.sender})
-		cancel()
-		if err != nil {
-			continue
+		ok, err := n.echo(ctx, heard)
+		if ok {
+			// A pooler does pass on one that falls within the listener's ping, but the next comes after that.
+			ok, err = n.echo(ctx, heard)
 		}
-		waiting, cancel := context.WithTimeout(ctx, n.config.PingInterval)
-		ok := heard.Wait(waiting)
-		cancel()
 		switch {
-		case ctx.Err() != nil:
+		case err != nil || ctx.Err() != nil:
 		case ok:
 			n.metrics.listening.Set(1)
 			deaf, pause = false, probeInterval
@@ -39,4 +35,16 @@ func (n *Notifier) probe(ctx context.Context, heard wake.Signal) {
 				"only with the poll; pass a direct connection as --listen-database-url")
 		}
 	}
+}
+
+// echo sends one probe, and reports whether the listener heard it in time.
+func (n *Notifier) echo(ctx context.Context, heard wake.Signal) (bool, error) {
+	sending, cancel := context.WithTimeout(context.WithoutCancel(ctx), flushTimeout)
+	defer cancel()
+	if _, err := n.pool.Exec(sending, flushSQL, n.channel+probeSuffix, []string{n.sender}); err != nil {
+		return false, err
+	}
+	waiting, cancel := context.WithTimeout(ctx, n.config.PingInterval)
+	defer cancel()
+	return heard.Wait(waiting), nil
 }
