@@ -2,18 +2,25 @@ package wsconn
 
 import (
 	"encoding/binary"
+	"fmt"
 	"math"
 	"net"
 )
 
 // A server frames its own text messages, which is only a header: they are neither masked
 // nor split. The library's locks and state for each socket were a tenth of a broadcast's cost.
-// It still reads, and writes control frames, each whole in one Write. See RFC 6455, section 5.2.
+// It still reads, and writes pongs and close frames, each whole in one Write. See RFC 6455, section 5.2.
 const (
 	finalText       = 0x81
 	finalClose      = 0x88
+	finalPing       = 0x89
 	maxHeader       = 10
 	maxControlFrame = 2 + 125
+)
+
+var (
+	emptyPing  = []byte{finalPing, 0}
+	errClosing = fmt.Errorf("a close frame has been sent: %w", net.ErrClosed)
 )
 
 func appendTextHeader(dst []byte, size int) []byte {
@@ -36,7 +43,7 @@ func (l *link) writeText(parts [][]byte) (unsent int, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.closing {
-		return 0, net.ErrClosed
+		return 0, errClosing
 	}
 	if err := l.buffer(appendTextHeader(header[:0], size)); err != nil {
 		return 0, err
@@ -44,6 +51,15 @@ func (l *link) writeText(parts [][]byte) (unsent int, err error) {
 	l.corked = true
 	err = l.buffer(parts...)
 	return len(*l.unsent), err
+}
+
+// ping leaves no garbage. The library's leaves kilobytes, which would be most of what an idle socket makes.
+func (l *link) ping() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if !l.closing {
+		_, _ = l.write(emptyPing) // a broken link fails its reader too
+	}
 }
 
 // controlWriter takes a server's control frames from the library. No message may follow a close frame.

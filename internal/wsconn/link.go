@@ -49,6 +49,11 @@ func (l *link) Read(p []byte) (int, error) {
 func (l *link) Write(p []byte) (int, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	return l.write(p)
+}
+
+// write needs the lock.
+func (l *link) write(p []byte) (int, error) {
 	if err := l.buffer(p); err != nil {
 		return 0, err
 	}

@@ -46,6 +46,7 @@ type Socket struct {
 	options Options
 	server  bool
 	hold    inflight.Hold // for the last message; only the reading goroutine uses it
+	aborted chan struct{}
 
 	mu        sync.Mutex
 	keepalive *time.Timer // nil once closed
@@ -54,7 +55,7 @@ type Socket struct {
 
 func newSocket(ws *websocket.Conn, l *link, options Options, server bool) *Socket {
 	ws.SetReadLimit(skipFactor * options.MaxMessageBytes)
-	s := &Socket{ws: ws, link: l, options: options, server: server, aliveAt: time.Now()}
+	s := &Socket{ws: ws, link: l, options: options, server: server, aborted: make(chan struct{}), aliveAt: time.Now()}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.keepalive = time.AfterFunc(options.PingInterval, s.checkAlive)
@@ -76,10 +77,19 @@ func (s *Socket) checkAlive() {
 	if silent {
 		s.Abort()
 	} else if open {
-		ctx, cancel := context.WithTimeout(context.Background(), s.options.SilenceTimeout)
-		defer cancel()
-		_ = s.ws.Ping(ctx) // the pong counts as any byte does
+		s.ping()
 	}
+}
+
+// ping needs no answer of its own: the pong counts as any byte does.
+func (s *Socket) ping() {
+	if s.server {
+		s.link.ping()
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), s.options.SilenceTimeout)
+	defer cancel()
+	_ = s.ws.Ping(ctx)
 }
 
 // Subprotocol is the one that both ends agreed on, or "".
@@ -125,6 +135,9 @@ func (s *Socket) Send(parts ...[]byte) error {
 	if err == nil && unsent >= writeSize {
 		return s.Flush()
 	}
+	if errors.Is(err, errClosing) && s.Flush() == nil {
+		<-s.aborted // whoever sent that frame ends the socket; a sender who did could cut the frame off
+	}
 	return err
 }
 
@@ -159,6 +172,7 @@ func (s *Socket) Abort() {
 	if s.keepalive != nil {
 		s.keepalive.Stop()
 		s.keepalive = nil
+		close(s.aborted)
 	}
 	s.mu.Unlock()
 	s.link.abort()

@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"runtime"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -163,6 +164,28 @@ func TestNoMessageFollowsTheCloseFrame(t *testing.T) {
 		t.Fatal(err)
 	}
 	if err := s.Send([]byte("late")); !errors.Is(err, net.ErrClosed) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestASenderWhoAbortsOnAnErrorSparesTheCloseFrame(t *testing.T) {
+	t.Parallel()
+	s, conn, _ := connect(t, Options{MaxMessageBytes: 100, PingInterval: time.Hour, SilenceTimeout: time.Hour}, nil)
+	unsent, _ := s.write(nil) // which keeps the close frame in the buffer
+	go s.ws.Close(4429, "")   //nolint:errcheck // the peer reports what came of it
+	for s.link.cork(true) == unsent {
+		runtime.Gosched()
+	}
+	go func() {
+		if s.Send([]byte("late")) != nil {
+			s.Abort()
+		}
+	}()
+	_, _, err := conn.Read(t.Context())
+	if err == nil {
+		_, _, err = conn.Read(t.Context())
+	}
+	if websocket.CloseStatus(err) != 4429 {
 		t.Errorf("got %v", err)
 	}
 }
