@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"sync"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 
@@ -11,6 +12,9 @@ import (
 	"github.com/pgfan/pgfan/internal/database"
 	"github.com/pgfan/pgfan/internal/wake"
 )
+
+// statPatience is how long a query holds up the next, since its connection may be dead.
+const statPatience = 100 * time.Millisecond
 
 // Stat describes a stream, or fails with NotFound, or with Gone if only its forks
 // are left. Unlike a read, it doesn't renew a TTL.
@@ -66,11 +70,17 @@ func (s *Store) answerStats() bool {
 	batch := s.stats.next
 	s.stats.next = nil
 	s.stats.mu.Unlock()
-	batch.err = s.reading(context.Background(), func(ctx context.Context) (err error) {
-		batch.infos, err = s.inspect(ctx, batch.names)
-		return err
-	})
-	close(batch.done)
+	go func() {
+		defer close(batch.done)
+		batch.err = s.reading(context.Background(), func(ctx context.Context) (err error) {
+			batch.infos, err = s.inspect(ctx, batch.names)
+			return err
+		})
+	}()
+	select {
+	case <-batch.done:
+	case <-time.After(statPatience):
+	}
 	return true
 }
 

@@ -2,12 +2,19 @@ package streams_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"testing"
 
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+
 	"github.com/pgfan/pgfan/errcode"
+	"github.com/pgfan/pgfan/internal/hosttest"
 	"github.com/pgfan/pgfan/internal/metric"
+	"github.com/pgfan/pgfan/streams"
 )
 
 func TestStatsThatWaitTogetherShareAQuery(t *testing.T) {
@@ -36,7 +43,7 @@ func TestStatsThatWaitTogetherShareAQuery(t *testing.T) {
 	_, err := f.Stat(f.ctx, "missing")
 	wantCode(t, err, errcode.NotFound)
 	stats.Wait()
-	if queries := metric.Read(f.metrics, "pgfan_read_queries_total") - before; queries > 2+11 {
+	if queries := metric.Read(f.metrics, "pgfan_read_queries_total") - before; queries > crowd/2 {
 		t.Errorf("%d Stats took %v queries", crowd+11, queries)
 	}
 }
@@ -55,4 +62,48 @@ func TestASharedStatSeesWhatWasAckedBeforeIt(t *testing.T) {
 		})
 	}
 	writers.Wait()
+}
+
+// stallOnce holds up one query, as a dead connection would, until it is released or times out.
+type stallOnce struct {
+	armed             atomic.Bool
+	stalled, released chan struct{}
+}
+
+func (s *stallOnce) TraceQueryEnd(context.Context, *pgx.Conn, pgx.TraceQueryEndData) {}
+
+func (s *stallOnce) TraceQueryStart(ctx context.Context, _ *pgx.Conn, _ pgx.TraceQueryStartData) context.Context {
+	if s.armed.Swap(false) {
+		close(s.stalled)
+		select {
+		case <-s.released:
+		case <-ctx.Done():
+		}
+	}
+	return ctx
+}
+
+func TestAStalledStatHoldsUpNoLaterOne(t *testing.T) {
+	t.Parallel()
+	db, ctx := hosttest.NewDB(t), hosttest.Context(t)
+	db.Exec(`select pgfan.append('s', 'x')`)
+	stall := &stallOnce{stalled: make(chan struct{}), released: make(chan struct{})}
+	config := db.Pool.Config()
+	config.ConnConfig.Tracer = stall
+	pool, err := pgxpool.NewWithConfig(ctx, config)
+	must(t, err)
+	defer pool.Close()
+	store, err := streams.New(pool, streams.Config{Schema: db.Schema})
+	must(t, err)
+
+	stall.armed.Store(true)
+	first := make(chan error)
+	go func() {
+		_, err := store.Stat(ctx, "s")
+		first <- err
+	}()
+	<-stall.stalled
+	_, err = store.Stat(ctx, "s")
+	close(stall.released)
+	must(t, errors.Join(err, <-first))
 }
