@@ -158,6 +158,12 @@ test("JSON, bytes and long streams are shown within bounds, and a replaced strea
   await call("DELETE", "/v1/stream/kinds/bytes");
   await append("kinds/bytes", ["now text"]);
   await textOf(page, ".output").toBe("now text");
+
+  await page.getByRole("button", { name: "Cancel" }).click();
+  await textOf(page, ".facts").toContain("Cancelled in the console");
+  await call("DELETE", "/v1/stream/kinds/bytes");
+  await append("kinds/bytes", ["after its end"]);
+  await textOf(page, ".output").toBe("after its end");
 });
 
 test("a failed job shows its error and exact args, and is retried", async () => {

@@ -67,16 +67,24 @@ export function liveView(name, signal, ended) {
   }
 
   // The client resumes by itself. This starts afresh if the stream is missing, replaced, or trimmed past the view.
-  let followed = false;
+  let following = false;
+  let endedID = 0;
   poll(signal, RECHECK_MS, async (signal) => {
-    if (followed) return;
+    if (following) return;
     const { stream } = await graphql(STAT, { name }, signal).catch((error) => (error.code === "invalid" ? {} : Promise.reject(error)));
-    followed = Boolean(stream);
+    if (stream?.id === endedID) return;
+    following = Boolean(stream);
     if (stream) {
-      follow(stream).then(ended, (error) => {
-        followed = false;
-        if (error.code !== "gone") setText(problem, error.message);
-      });
+      follow(stream).then(
+        () => {
+          [following, endedID] = [false, stream.id];
+          ended();
+        },
+        (error) => {
+          following = false;
+          if (error.code !== "gone") setText(problem, error.message);
+        },
+      );
     } else {
       setText(note, "No stream has this name now. It will be shown if one is created.");
       setChildren(status);
