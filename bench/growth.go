@@ -32,18 +32,31 @@ var growthRows = map[string]growthRow{
 	"snapshot":    {streams: 1, longer: 6, hosts: 2, snapshot: true},
 }
 
+// socketHosts are the rows that are Tokens at saturation, with so many servers.
+var socketHosts = map[string]int{"ws-1-host": 1, "ws-2-hosts": 2, "ws-4-hosts": 4}
+
 // GrowthRows returns the names of the rows that Growth has.
 func GrowthRows() []string {
-	return []string{"2-hosts", "1-host", "4-hosts", "10x-streams", "stored-1m", "stored-10m", "minute", "snapshot", "idle"}
+	return []string{"2-hosts", "1-host", "4-hosts", "10x-streams", "stored-1m", "stored-10m", "minute", "snapshot", "ws-1-host", "ws-2-hosts", "ws-4-hosts", "idle"}
 }
 
 // Growth measures what more of each thing does to appends. Every host writes its share of
-// the streams, and reads the next host's.
+// the streams, and reads the next host's. Only the ws rows have sockets, so that in the rest the database is the limit.
 func Growth(ctx context.Context, database *pgxpool.Config, options Options) (*Report, error) {
 	options.fill()
 	report := &Report{Unit: "chunk", Workload: fmt.Sprintf("%s streams, %d-byte chunks, one writer each, and one reader each on the next host",
 		thousands(int64(options.Streams)), load.ChunkSize)}
 	return report.fill(ctx, database, options, GrowthRows(), func(s *scratch, name string) error {
+		if hosts, overSockets := socketHosts[name]; overSockets {
+			system, err := s.serve(ctx, options.Command, hosts)
+			if err != nil {
+				return err
+			}
+			system.Spread = true
+			measured, err := load.Tokens{Streams: options.Streams, ReaderHost: 1, Duration: options.Duration}.Run(ctx, system)
+			report.add(name, measured)
+			return err
+		}
 		row, appends := growthRows[name]
 		if !appends {
 			return measureIdle(ctx, s, 10*options.Streams, options.Duration, report)

@@ -27,8 +27,9 @@ type jobsRow struct {
 }
 
 var jobsRows = []jobsRow{
-	{name: "unkeyed", measure: func(ctx context.Context, r *jobsRun) error { return r.burnDown(ctx, 0) }},
-	{name: "keyed", measure: func(ctx context.Context, r *jobsRun) error { return r.burnDown(ctx, r.keys) }},
+	{name: "unkeyed", measure: func(ctx context.Context, r *jobsRun) error { return r.burnDown(ctx, 0, jobsPerKey) }},
+	{name: "keyed", measure: func(ctx context.Context, r *jobsRun) error { return r.burnDown(ctx, r.keys, jobsPerKey) }},
+	{name: "keyed-10x", measure: func(ctx context.Context, r *jobsRun) error { return r.burnDown(ctx, r.keys, 10*jobsPerKey) }},
 	{name: "hot-key", measure: measureHotKey},
 	{name: "wal", measure: measureWAL},
 	{name: "beside-10k", measure: func(ctx context.Context, r *jobsRun) error { return r.oneAtATime(ctx, 10*r.keys) }},
@@ -59,8 +60,8 @@ func Jobs(ctx context.Context, database *pgxpool.Config, options Options) (*Repo
 }
 
 // burnDown works off a queue that was filled beforehand, with this many keys or none.
-func (r *jobsRun) burnDown(ctx context.Context, keys int) error {
-	err := r.enqueue(ctx, jobsPerKey*r.keys, func(n int) string {
+func (r *jobsRun) burnDown(ctx context.Context, keys, depth int) error {
+	err := r.enqueue(ctx, depth*r.keys, func(n int) string {
 		if keys == 0 {
 			return ""
 		}

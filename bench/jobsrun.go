@@ -2,7 +2,6 @@ package bench
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"sync"
 	"time"
@@ -38,6 +37,7 @@ type jobsRun struct {
 	began           time.Time
 	elapsed         time.Duration
 	enqueued, acked int64
+	uncompleted     int64
 	progress        wake.Signal
 
 	mu             sync.Mutex
@@ -133,13 +133,17 @@ func (r *jobsRun) finish(ctx context.Context) (err error) {
 			where (select key from pgfan.job_queue where id = running.job_id) is distinct from $1::text)`, r.uncounted)
 	}
 	r.elapsed = time.Since(r.began)
-	return errors.Join(err, ctx.Err())
+	if err != nil {
+		return err
+	}
+	return r.scratch.admin.QueryRow(ctx, r.scratch.schema.SQL(`select $1 - count(*) from pgfan.finished_jobs
+		where status = 'completed' and key is distinct from $2::text`), r.acked, r.uncounted).Scan(&r.uncompleted)
 }
 
 func (r *jobsRun) result(name string) Result {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	result := Result{Name: name, Acked: r.acked, Lost: r.wrong + r.acked - r.started, PoolSize: hostPoolSize}
+	result := Result{Name: name, Acked: r.acked, Lost: r.wrong + max(r.acked-r.started, r.uncompleted), PoolSize: hostPoolSize}
 	result.PerSecond = float64(r.acked) / r.elapsed.Seconds()
 	result.P50Ms, result.P99Ms = r.clock.Percentiles()
 	return result

@@ -100,7 +100,7 @@ func broadcast(ctx context.Context, audience *load.Audience, host *load.Host, op
 	if err != nil {
 		return err
 	}
-	slow, err := audience.Measure(ctx, load.SlowRate, options.Duration/2)
+	slow, err := audience.MeasureSlowly(ctx, options.Duration/2)
 	if err != nil {
 		return err
 	}

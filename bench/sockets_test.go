@@ -9,12 +9,16 @@ import (
 	"github.com/pgfan/pgfan/internal/pgtest"
 )
 
-func TestTheSocketBenchmarksRunEveryRowAndLeaveNothing(t *testing.T) {
-	options := small
+func withCommand(t *testing.T, options Options) Options {
 	options.Command = filepath.Join(t.TempDir(), "pgfan")
 	if output, err := exec.CommandContext(t.Context(), "go", "build", "-o", options.Command, "../cmd/pgfan").CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, output)
 	}
+	return options
+}
+
+func TestTheSocketBenchmarksRunEveryRowAndLeaveNothing(t *testing.T) {
+	options := withCommand(t, small)
 	report, err := Tokens(t.Context(), parse(t, pgtest.URL(t)), options)
 	checkReport(t, report, err, strings.Join(TokensRows(), " "))
 
@@ -26,7 +30,7 @@ func TestTheSocketBenchmarksRunEveryRowAndLeaveNothing(t *testing.T) {
 }
 
 func TestGrowthRunsEveryRowAndLeavesNothing(t *testing.T) {
-	options := small
+	options := withCommand(t, small)
 	options.Streams = 4
 	report, err := Growth(t.Context(), parse(t, pgtest.URL(t)), options)
 	checkReport(t, report, err, strings.TrimSuffix(strings.Join(GrowthRows(), " "), " idle"))

@@ -17,7 +17,7 @@ import (
 
 type options struct {
 	centrifugo, databaseURL string
-	duration                time.Duration
+	duration, rest          time.Duration
 	rounds, streams         int
 	json                    bool
 	comparisons             []comparison
@@ -47,6 +47,7 @@ func parseOptions(args []string) (o options, err error) {
 	flags.StringVar(&o.centrifugo, "centrifugo", "", "the `path` of Centrifugo's binary")
 	flags.StringVar(&o.databaseURL, "database-url", "", "the `URL` of a PostgreSQL whose role may create databases (default: a private one)")
 	flags.DurationVar(&o.duration, "duration", 5*time.Second, "how long to measure each steady load")
+	flags.DurationVar(&o.rest, "rest", time.Second, "how long sockets lie idle before their memory is read")
 	flags.IntVar(&o.rounds, "rounds", 3, "how many times to measure everything")
 	flags.IntVar(&o.streams, "streams", 1000, "how many streams, or keys; sockets and jobs scale with it")
 	flags.BoolVar(&o.json, "json", false, "print JSON instead of a table")
@@ -55,8 +56,8 @@ func parseOptions(args []string) (o options, err error) {
 	if flags.NArg() > 0 {
 		return o, fmt.Errorf("unexpected argument %q", flags.Arg(0))
 	}
-	if o.duration <= 0 || o.rounds <= 0 || o.streams <= 0 {
-		return o, errors.New("--duration, --rounds and --streams must be more than 0")
+	if o.duration <= 0 || o.rest <= 0 || o.rounds <= 0 || o.streams <= 0 {
+		return o, errors.New("--duration, --rest, --rounds and --streams must be more than 0")
 	}
 	if o.comparisons, err = selectComparisons(*only); err != nil {
 		return o, err

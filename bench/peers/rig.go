@@ -98,7 +98,7 @@ func (r *rig) measure(ctx context.Context, trials []trial) (rounds []round, err 
 
 func (r *rig) try(ctx context.Context, t trial) (_ figures, err error) {
 	debug.FreeOSMemory() // so that none pays for the garbage of the one before
-	ctx, cancel := context.WithTimeout(ctx, 5*time.Minute+30*r.duration)
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Minute+30*r.duration+r.rest)
 	defer cancel()
 	s := &scratch{rig: r}
 	defer func() { err = errors.Join(err, s.close()) }()

@@ -12,6 +12,7 @@ import (
 // settings say how a run was made.
 type settings struct {
 	Duration string `json:"duration"`
+	Rest     string `json:"rest"`
 	Rounds   int    `json:"rounds"`
 	Streams  int    `json:"streams"`
 	Sockets  int    `json:"broadcastSockets"`
@@ -29,7 +30,7 @@ type settings struct {
 
 func (r *rig) describe(ctx context.Context) (settings, error) {
 	s := settings{
-		Duration: r.duration.String(), Rounds: r.rounds, Streams: r.streams, Sockets: socketsPerStream * r.streams, Jobs: jobsPerKey * r.streams,
+		Duration: r.duration.String(), Rest: r.rest.String(), Rounds: r.rounds, Streams: r.streams, Sockets: socketsPerStream * r.streams, Jobs: jobsPerKey * r.streams,
 		CPUs: runtime.NumCPU(), Go: runtime.Version(), Versions: map[string]string{}, Trials: map[string]string{}, Centrifugo: centrifugoConfig(),
 	}
 	for _, t := range trialsFor(r.comparisons) {

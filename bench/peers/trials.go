@@ -76,15 +76,11 @@ func broadcast(name string, on server) trial {
 			return nil, err
 		}
 		defer audience.Close()
-		weight, err := audience.GatherAndWeigh(ctx, pid, s.duration/5)
+		weight, err := audience.GatherAndWeigh(ctx, pid, s.rest)
 		if err != nil {
 			return nil, err
 		}
-		// One chunk to warm up, which would otherwise be the slow rate's p99.
-		if err := checked(audience.Measure(ctx, load.SlowRate, 0)); err != nil {
-			return nil, err
-		}
-		slow, err := audience.Measure(ctx, load.SlowRate, s.duration)
+		slow, err := audience.MeasureSlowly(ctx, s.duration)
 		if err := checked(slow, err); err != nil {
 			return nil, err
 		}

@@ -107,15 +107,28 @@ func (a *Audience) send(ctx context.Context, rate float64, count int) error {
 	return err
 }
 
-// settle waits for the readers, and counts all that they have lost so far.
-func (a *Audience) settle(ctx context.Context) (lost int64) {
-	flowing := true
+// settle waits for the readers, unless one stalls.
+func (a *Audience) settle(ctx context.Context) {
 	for i := range a.members {
-		check := &a.members[i].check
-		flowing = flowing && check.Drain(ctx, a.acked)
-		lost += check.Lost(a.acked)
+		if !a.members[i].check.Drain(ctx, a.acked) {
+			return
+		}
+	}
+}
+
+func (a *Audience) lost() (lost int64) {
+	for i := range a.members {
+		lost += a.members[i].check.Lost(a.acked)
 	}
 	return lost
+}
+
+// MeasureSlowly is Measure at SlowRate, after one chunk to warm up, which would otherwise be the p99.
+func (a *Audience) MeasureSlowly(ctx context.Context, duration time.Duration) (Result, error) {
+	if result, err := a.Measure(ctx, SlowRate, 0); err != nil {
+		return result, err
+	}
+	return a.Measure(ctx, SlowRate, duration)
 }
 
 // Measure writes at one rate. The result counts deliveries, over the time until the last.
@@ -127,14 +140,16 @@ func (a *Audience) Measure(ctx context.Context, rate float64, duration time.Dura
 	if err := a.send(ctx, rate, count); err != nil {
 		return Result{}, err
 	}
-	result := Result{Acked: int64(count * len(a.members)), Lost: a.settle(ctx)}
+	a.settle(ctx)
+	result := Result{Acked: int64(count * len(a.members)), Lost: a.lost()}
 	result.PerSecond = float64(result.Acked) / max(time.Since(start), seconds(float64(count)/rate)).Seconds()
 	result.P50Ms, result.P99Ms = clock.Percentiles()
 	return result, ctx.Err()
 }
 
 // Peak finds the highest rate that holds, to within a tenth, by trying each for a step.
-// If not even SlowRate does, it returns that one's result and a rate of 0.
+// A step is short enough to hold a little more than is delivered, so it returns the delivered
+// rate. If not even SlowRate holds, it returns that one's result and a rate of 0.
 func (a *Audience) Peak(ctx context.Context, step time.Duration) (rate float64, best Result, err error) {
 	failed := math.Inf(1)
 	for try := float64(SlowRate); try <= maxRate && failed > 1.1*rate; {
@@ -153,7 +168,7 @@ func (a *Audience) Peak(ctx context.Context, step time.Duration) (rate float64, 
 		}
 		try = min(4*rate, math.Sqrt(rate*failed))
 	}
-	return rate, best, nil
+	return best.PerSecond / float64(len(a.members)), best, nil
 }
 
 // Reconnect disconnects every reader, appends some chunks, and then connects all at
@@ -169,6 +184,8 @@ func (a *Audience) Reconnect(ctx context.Context, missed int, begun func()) (too
 	if err := a.connect(ctx, len(a.members)); err != nil {
 		return 0, 0, err
 	}
-	lost = a.settle(ctx)
-	return time.Since(start), lost, ctx.Err()
+	a.settle(ctx)
+	took = time.Since(start)
+	a.disperse() // so that a repeat of the last chunk counts
+	return took, a.lost(), ctx.Err()
 }

@@ -41,7 +41,7 @@ func TestThePeakIsFoundDespiteAStall(t *testing.T) {
 			t.Fatal(err)
 		}
 		rate, best, err := audience.Peak(t.Context(), 5*time.Second)
-		if err != nil || rate < 500/1.1 || rate > 500*1.1 || best.PerSecond > 500 || best.Lost > 0 {
+		if err != nil || rate < 500/1.1 || rate > 500 || best.PerSecond > 500 || best.Lost > 0 {
 			t.Errorf("the peak is %v a second, with %+v, %v", rate, best, err)
 		}
 	})

@@ -13,6 +13,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 )
 
 // Transport is how pgfan's readers connect.
@@ -29,8 +30,16 @@ const (
 type Pgfan struct {
 	Hosts     []*Host
 	Transport Transport
-	// streamIDs are for SSE's offsets.
-	streamIDs sync.Map
+	// Spread gives the writers to the hosts in turn. A Cursor's Host then counts on from its writer's.
+	Spread bool
+
+	writers atomic.Int64
+	streams sync.Map // of pgfanStream, by name
+}
+
+type pgfanStream struct {
+	StreamID int64 // for SSE's offsets
+	host     int
 }
 
 type pgfanWriter struct {
@@ -42,7 +51,11 @@ const requestEnd = `"]}`
 
 // Writer is as in System.
 func (p *Pgfan) Writer(ctx context.Context, stream string) (Writer, error) {
-	socket, err := Dial(ctx, p.Hosts[0].URL+"/v1/ws")
+	var created pgfanStream
+	if p.Spread {
+		created.host = int(p.writers.Add(1)) % len(p.Hosts)
+	}
+	socket, err := Dial(ctx, p.Hosts[created.host].URL+"/v1/ws")
 	if err != nil {
 		return nil, err
 	}
@@ -50,9 +63,8 @@ func (p *Pgfan) Writer(ctx context.Context, stream string) (Writer, error) {
 		socket.Close()
 		return nil, err
 	}
-	var created struct{ StreamID int64 }
 	err = json.Unmarshal(socket.message.Bytes(), &created)
-	p.streamIDs.Store(stream, created.StreamID)
+	p.streams.Store(stream, created)
 	return &pgfanWriter{socket, fmt.Appendf(nil, `{"op":"append","id":1,"stream":%q,"chunks":["%*s`+requestEnd, stream, ChunkSize, "")}, err
 }
 
@@ -65,11 +77,13 @@ func (w *pgfanWriter) Ack() error { return w.Expect(`"ok"`) }
 
 // Reader is as in System.
 func (p *Pgfan) Reader(ctx context.Context, from Cursor, receive func([]byte)) (stop func(), err error) {
-	url := p.Hosts[from.Host].URL
+	stored, _ := p.streams.Load(from.Stream)
+	stream, _ := stored.(pgfanStream)
+	url := p.Hosts[(stream.host+from.Host)%len(p.Hosts)].URL
 	var socket *Socket
 	switch p.Transport {
 	case SSE:
-		return p.followEvents(ctx, url, from, receive)
+		return followEvents(ctx, fmt.Sprintf("%s/v1/stream/%s?live=sse&offset=%016d_%016d", url, from.Stream, stream.StreamID, from.After), receive)
 	case GraphQL:
 		// The protocol doesn't confirm a subscription, but none of its chunks can be missed.
 		if socket, err = Dial(ctx, url+"/graphql", "graphql-transport-ws"); err == nil {
@@ -87,9 +101,8 @@ func (p *Pgfan) Reader(ctx context.Context, from Cursor, receive func([]byte)) (
 	return socket.Follow(receive), nil
 }
 
-func (p *Pgfan) followEvents(ctx context.Context, url string, from Cursor, receive func([]byte)) (stop func(), err error) {
-	id, _ := p.streamIDs.Load(from.Stream)
-	body, err := get(ctx, fmt.Sprintf("%s/v1/stream/%s?live=sse&offset=%016d_%016d", url, from.Stream, id, from.After))
+func followEvents(ctx context.Context, url string, receive func([]byte)) (stop func(), err error) {
+	body, err := get(ctx, url)
 	if err != nil {
 		return nil, err
 	}

@@ -45,7 +45,7 @@ type tokenStream struct {
 
 func newName() string { return "bench" + strings.ToLower(rand.Text()[:10]) }
 
-// Run connects, warms up with one chunk a stream, measures, and disconnects.
+// Run connects, warms up with one chunk a stream, measures until the last delivery, and disconnects.
 func (t Tokens) Run(ctx context.Context, system System) (Result, error) {
 	all := make([]*tokenStream, t.Streams)
 	for i := range all {
@@ -82,12 +82,16 @@ func (t Tokens) Run(ctx context.Context, system System) (Result, error) {
 	if err := writers.Wait(); err != nil {
 		return Result{}, err
 	}
+	for _, s := range all {
+		if !s.check.Drain(ctx, s.acked) {
+			break
+		}
+	}
 	elapsed := max(time.Since(start), t.Duration)
 
 	var result Result
-	flowing := true
 	for _, s := range all {
-		flowing = flowing && s.check.Drain(ctx, s.acked)
+		s.close() // first, so that a repeat of the last chunk counts
 		result.Lost += s.check.Lost(s.acked)
 	}
 	for _, s := range measured {
@@ -121,6 +125,7 @@ func (s *tokenStream) close() {
 	if s.stop != nil {
 		s.stop()
 	}
+	s.writer, s.stop = nil, nil
 }
 
 // write falls behind rather than skip a chunk, and latency counts from when each was due.
