@@ -96,5 +96,14 @@ func (a *Audience) GatherAndWeigh(ctx context.Context, pid int, rest time.Durati
 	}
 	wake.Sleep(ctx, rest)
 	after, err := Resident(ctx, pid)
+	if err != nil {
+		return 0, err
+	}
+	// The writer answers no pings while it rests, so the server may have dropped it.
+	writer, err := a.system.Writer(ctx, a.stream)
+	if err == nil {
+		a.writer.Close()
+		a.writer = writer
+	}
 	return (after - before) / int64(len(a.members)), err
 }

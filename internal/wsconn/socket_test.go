@@ -172,7 +172,7 @@ func TestASenderWhoAbortsOnAnErrorSparesTheCloseFrame(t *testing.T) {
 	t.Parallel()
 	s, conn, _ := connect(t, Options{MaxMessageBytes: 100, PingInterval: time.Hour, SilenceTimeout: time.Hour}, nil)
 	unsent, _ := s.write(nil) // which keeps the close frame in the buffer
-	go s.ws.Close(4429, "")   //nolint:errcheck // the peer reports what came of it
+	go s.ws.Close(4429, "")
 	for s.link.cork(true) == unsent {
 		runtime.Gosched()
 	}
