@@ -5,10 +5,15 @@ import (
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
+	"time"
 )
 
-// gcHeadroom is how much the heap may grow between collections, however little is live.
-const gcHeadroom = 64 << 20
+const (
+	// gcHeadroom is how much the heap may grow between collections, however little is live.
+	gcHeadroom = 64 << 20
+	// quietGap between two collections shows an idle host, where Go starts one every two minutes.
+	quietGap = time.Minute
+)
 
 // keepGCHeadroom makes a small heap collect less often. A busy host keeps little
 // alive and has many goroutines, whose stacks every collection scans. A heap
@@ -22,5 +27,15 @@ func keepGCHeadroom() {
 	live := max(scanned[0].Value.Uint64()+scanned[1].Value.Uint64(), gcHeadroom/8)
 	debug.SetGCPercent(max(100, int(100*gcHeadroom/live)))
 	// Garbage with a cleanup is how to run again after the next collection.
-	runtime.AddCleanup(new([64]byte), func(struct{}) { keepGCHeadroom() }, struct{}{})
+	runtime.AddCleanup(new([64]byte), func(last time.Time) {
+		releaseIfQuiet(time.Since(last))
+		keepGCHeadroom()
+	}, time.Now())
+}
+
+// releaseIfQuiet gives the system back the headroom that an idle host has no use for.
+func releaseIfQuiet(gap time.Duration) {
+	if gap > quietGap {
+		debug.FreeOSMemory()
+	}
 }
