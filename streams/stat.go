@@ -70,13 +70,19 @@ func (s *Store) answerStats() bool {
 	batch := s.stats.next
 	s.stats.next = nil
 	s.stats.mu.Unlock()
+	begun := make(chan struct{})
 	go func() {
 		defer close(batch.done)
 		batch.err = s.reading(context.Background(), func(ctx context.Context) (err error) {
+			close(begun)
 			batch.infos, err = s.inspect(ctx, batch.names)
 			return err
 		})
 	}()
+	select {
+	case <-batch.done:
+	case <-begun: // until then, another batch would only queue for a connection too
+	}
 	select {
 	case <-batch.done:
 	case <-time.After(statPatience):

@@ -7,9 +7,11 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/pgfan/pgfan/errcode"
 	"github.com/pgfan/pgfan/internal/hosttest"
@@ -83,17 +85,18 @@ func (s *stallOnce) TraceQueryStart(ctx context.Context, _ *pgx.Conn, _ pgx.Trac
 	return ctx
 }
 
-func TestAStalledStatHoldsUpNoLaterOne(t *testing.T) {
+// besideAStalledStat calls meanwhile on a Store with so many connections, and returns how many queries that made in all.
+func besideAStalledStat(t *testing.T, connections int32, meanwhile func(context.Context, *streams.Store)) float64 {
 	t.Parallel()
-	db, ctx := hosttest.NewDB(t), hosttest.Context(t)
+	db, ctx, metrics := hosttest.NewDB(t), hosttest.Context(t), prometheus.NewRegistry()
 	db.Exec(`select pgfan.append('s', 'x')`)
 	stall := &stallOnce{stalled: make(chan struct{}), released: make(chan struct{})}
 	config := db.Pool.Config()
-	config.ConnConfig.Tracer = stall
+	config.ConnConfig.Tracer, config.MaxConns = stall, connections
 	pool, err := pgxpool.NewWithConfig(ctx, config)
 	must(t, err)
 	defer pool.Close()
-	store, err := streams.New(pool, streams.Config{Schema: db.Schema})
+	store, err := streams.New(pool, streams.Config{Schema: db.Schema, Metrics: metrics})
 	must(t, err)
 
 	stall.armed.Store(true)
@@ -103,7 +106,30 @@ func TestAStalledStatHoldsUpNoLaterOne(t *testing.T) {
 		first <- err
 	}()
 	<-stall.stalled
-	_, err = store.Stat(ctx, "s")
+	meanwhile(ctx, store)
 	close(stall.released)
+	_, err = store.Stat(ctx, "s")
 	must(t, errors.Join(err, <-first))
+	return metric.Read(metrics, "pgfan_read_queries_total")
+}
+
+func TestAStalledStatHoldsUpNoLaterOne(t *testing.T) {
+	besideAStalledStat(t, 16, func(ctx context.Context, store *streams.Store) {
+		if _, err := store.Stat(ctx, "s"); err != nil {
+			t.Error(err)
+		}
+	})
+}
+
+func TestStatsStillShareAQueryWhileNoConnectionIsFree(t *testing.T) {
+	queries := besideAStalledStat(t, 4, func(ctx context.Context, store *streams.Store) {
+		for range 6 {
+			impatient, cancel := context.WithTimeout(ctx, 150*time.Millisecond)
+			_, _ = store.Stat(impatient, "s")
+			cancel()
+		}
+	})
+	if queries > 4 {
+		t.Errorf("8 Stats took %v queries", queries)
+	}
 }
