@@ -1,11 +1,10 @@
-import { once } from "node:events";
 import { readFileSync } from "node:fs";
-import { connect, createServer } from "node:net";
 import { ApolloClient, HttpLink, InMemoryCache, gql } from "@apollo/client";
 import { Client, fetchExchange } from "@urql/core";
 import { buildClientSchema, buildSchema, findBreakingChanges, getIntrospectionQuery } from "graphql";
 import { serverAudits } from "graphql-http";
-import { beforeEach, describe, expect, inject, onTestFinished, test } from "vitest";
+import { beforeEach, describe, expect, inject, test } from "vitest";
+import { startRelay } from "./programs.js";
 import { runModule, runShell, snippet } from "./snippets.js";
 
 const url = `${inject("url")}/graphql`;
@@ -21,21 +20,6 @@ async function execute(query) {
 
 const append = (text) => execute(`mutation { append(stream: "chat/42", chunks: ["${text}"]) { seq } }`);
 const close = () => execute(`mutation { close(stream: "chat/42") { seq } }`);
-
-/** Passes connections on to the server, and keeps all that it sends back. */
-async function startRelay() {
-  const relay = { connections: [], received: "" };
-  const listener = createServer((client) => {
-    const server = connect(new URL(url).port, "127.0.0.1");
-    relay.connections.push(client);
-    client.on("error", () => {}).on("close", () => server.destroy()).pipe(server);
-    server.on("error", () => {}).pipe(client);
-    server.on("data", (bytes) => (relay.received += bytes));
-  });
-  await once(listener.listen(0, "127.0.0.1"), "listening");
-  onTestFinished(() => void listener.close());
-  return Object.assign(relay, { url: `http://127.0.0.1:${listener.address().port}` });
-}
 
 describe("graphql-http's audits", () => {
   const audits = serverAudits({ url });
@@ -89,12 +73,12 @@ describe("the docs", () => {
     const output = runModule(docs("Resuming", relay.url));
     await append("before");
     await until(() => relay.received).toContain("before");
-    relay.connections[0].end();
+    relay.cut();
     await append("meanwhile");
     await until(() => relay.received).toContain("meanwhile");
     await close();
     expect(await output).toBe("before\nmeanwhile\n\n");
-    expect(relay.connections).toHaveLength(2);
+    expect(relay.connections).toBe(2);
   });
 });
 

@@ -33,7 +33,8 @@ export async function startRelay(url = inject("url")) {
   const relay = {
     connections: 0,
     received: "",
-    cut: () => pairs.splice(0).forEach(([client]) => client.destroy()),
+    /** Both sides at once, or `received` could gain bytes that the client never gets. */
+    cut: () => pairs.splice(0).flat().forEach((socket) => socket.destroy()),
     /** Requests still arrive, and their replies are lost. */
     mute: () => pairs.forEach(([client, server]) => server.unpipe(client).resume()),
   };
