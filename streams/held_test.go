@@ -97,6 +97,7 @@ func TestHeldStreamsCannotFillTheQueue(t *testing.T) {
 	t.Parallel()
 	db := hosttest.NewDB(t)
 	f := startStore(t, db, db.URL, streams.Config{QueueBytes: 16 << 20, WaitTimeout: time.Hour})
+	f.append("free", "exists") // a new name may be taken for one of those being created beside it
 	tx := db.Begin(`select pgfan.append('held/' || i, 'sql') from generate_series(0, 29) i`)
 	var results []<-chan outcome
 	for i := range 30 {
@@ -116,7 +117,7 @@ func TestHeldStreamsCannotFillTheQueue(t *testing.T) {
 			stored++
 		}
 	}
-	if rows := db.Int(`select count(*) from pgfan.runs where first_seq = 2`); stored != 7 || rows != stored {
+	if rows := db.Int(`select count(*) from pgfan.runs join pgfan.streams s on s.id = stream_id where first_seq = 2 and name <> 'free'`); stored != 7 || rows != stored {
 		t.Errorf("%d were acked and %d stored, want 7", stored, rows)
 	}
 	hosttest.Eventually(t, "the queue is empty", func() bool { return queued() == 0 })
