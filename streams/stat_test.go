@@ -45,7 +45,9 @@ func TestStatsThatWaitTogetherShareAQuery(t *testing.T) {
 	_, err := f.Stat(f.ctx, "missing")
 	wantCode(t, err, errcode.NotFound)
 	stats.Wait()
-	if queries := metric.Read(f.metrics, "pgfan_read_queries_total") - before; queries > crowd/2 {
+	// The crowd fills at most each reader's connection, one batch that waits for one, and the next.
+	most := float64(f.pool.Config().MaxConns/4 + 2 + 11)
+	if queries := metric.Read(f.metrics, "pgfan_read_queries_total") - before; queries > most {
 		t.Errorf("%d Stats took %v queries", crowd+11, queries)
 	}
 }
